@@ -1,0 +1,117 @@
+"""Reads the statements of an IAM trust policy, whichever of IAM's spellings it uses."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from ekshealth.eks.policy_conditions import Condition, Truth, like, negate
+
+_ELEMENTS = {"Sid", "Effect", "Action", "NotAction", "Principal", "NotPrincipal", "Condition"}
+
+
+class PolicyError(ValueError):
+    """The document is not a trust policy that IAM would store."""
+
+
+@dataclass(frozen=True)
+class Principal:
+    kind: str  # AWS, Federated, Service, or * for the bare wildcard
+    name: str
+
+
+@dataclass(frozen=True)
+class Statement:
+    label: str
+    allows: bool
+    actions: tuple[str, ...]
+    not_action: bool
+    principals: tuple[Principal, ...]
+    not_principal: bool
+    conditions: tuple[Condition, ...]
+
+    def covers(self, action: str) -> bool:
+        return any(like(pattern.lower(), action.lower()) for pattern in self.actions) != self.not_action
+
+    def names(self, principal: Principal) -> Truth:
+        named: Truth = False
+        if principal in self.principals or Principal("*", "*") in self.principals:
+            named = True
+        elif Principal("AWS", "*") in self.principals or Principal(principal.kind, "*") in self.principals:
+            named = None  # whether these reach a federated or service caller is not documented
+        return negate(named) if self.not_principal else named
+
+
+def read_statements(document: object) -> tuple[Statement, ...]:
+    """Accept a mapping, JSON text, or the URL-encoded JSON that IAM sends. Raises PolicyError."""
+    if isinstance(document, str):
+        try:
+            document = json.loads(document if document.lstrip().startswith("{") else unquote(document))
+        except (ValueError, RecursionError):
+            raise PolicyError("it is not JSON") from None
+    policy = _mapping(document, "the document")
+    found = policy.get("Statement")
+    if not found:
+        raise PolicyError("it has no Statement")
+    variables = policy.get("Version") == "2012-10-17"
+    return tuple(_statement(raw, number, variables) for number, raw in enumerate(_listed(found), start=1))
+
+
+def _statement(raw: object, number: int, variables: bool) -> Statement:
+    statement = _mapping(raw, f"statement {number}")
+    sid = statement.get("Sid")
+    label = f"statement {sid}" if isinstance(sid, str) and sid.isalnum() else f"statement {number}"
+    if unexpected := sorted(set(statement) - _ELEMENTS):
+        raise PolicyError(f"{label} has the unexpected element {unexpected[0]!r}")
+    if statement.get("Effect") not in ("Allow", "Deny"):
+        raise PolicyError(f"the Effect of {label} is neither Allow nor Deny")
+    actions, not_action = _either(statement, "Action", label)
+    principals, not_principal = _either(statement, "Principal", label)
+    return Statement(
+        label=label,
+        allows=statement["Effect"] == "Allow",
+        actions=_strings(actions, f"the Action of {label}"),
+        not_action=not_action,
+        principals=_principals(principals, f"the Principal of {label}"),
+        not_principal=not_principal,
+        conditions=_conditions(statement.get("Condition", {}), f"the Condition of {label}", variables),
+    )
+
+
+def _either(statement: Mapping[str, object], element: str, label: str) -> tuple[object, bool]:
+    negated = f"Not{element}" in statement
+    if negated == (element in statement):
+        raise PolicyError(f"{label} needs exactly one of {element} and Not{element}")
+    return statement[f"Not{element}" if negated else element], negated
+
+
+def _principals(raw: object, what: str) -> tuple[Principal, ...]:
+    if raw == "*":
+        return (Principal("*", "*"),)
+    return tuple(Principal(kind, name) for kind, names in _mapping(raw, what).items() for name in _strings(names, what))
+
+
+def _conditions(raw: object, what: str, variables: bool) -> tuple[Condition, ...]:
+    return tuple(
+        Condition(operator, key, _strings(values, what, scalars=True), variables)
+        for operator, keys in _mapping(raw, what).items()
+        for key, values in _mapping(keys, what).items()
+    )
+
+
+def _mapping(raw: object, what: str) -> Mapping[str, object]:
+    if not isinstance(raw, Mapping) or not all(isinstance(key, str) for key in raw):
+        raise PolicyError(f"{what} is not an object")
+    return raw
+
+
+def _listed(raw: object) -> list[object]:
+    return list(raw) if isinstance(raw, list | tuple) else [raw]
+
+
+def _strings(raw: object, what: str, scalars: bool = False) -> tuple[str, ...]:
+    items = [json.dumps(item) if scalars and isinstance(item, int | float) else item for item in _listed(raw)]
+    strings = tuple(item for item in items if isinstance(item, str))
+    if not strings or len(strings) < len(items):
+        raise PolicyError(f"{what} holds something other than a string or a list of strings")
+    return strings
