@@ -1,0 +1,36 @@
+import platform
+import sys
+from pathlib import Path
+
+import pytest
+
+from ekshealth.sandbox import NoBuildError, Sandbox
+
+EVERYTHING_RUNS_HERE = sys.platform == "linux" and platform.machine() == "x86_64"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A missing build skips the test, except on the platform that has every build: there no skip is allowed."""
+    report = yield
+    if call.excinfo and call.excinfo.errisinstance(NoBuildError) and not EVERYTHING_RUNS_HERE:
+        report.outcome, report.longrepr = "skipped", (str(Path(item.path)), 0, str(call.excinfo.value))
+    elif report.skipped and EVERYTHING_RUNS_HERE and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"integration tests may not be skipped on Linux x86-64: {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def shared_sandbox():
+    with Sandbox() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def box(shared_sandbox):
+    """A sound cluster in us-gov-west-1: two nodes in the group `general`, and the stock add-ons Ready."""
+    shared_sandbox.reset()
+    yield shared_sandbox
+    shared_sandbox.end_spawned()
+    assert not shared_sandbox.kubelets.errors
