@@ -1,0 +1,119 @@
+# promtool test rules deploy/alerts.test.yaml
+# Each test lists every firing alert, so it also shows that the others stay silent. Samples are a minute apart.
+rule_files: [chart/files/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a sound cluster with a standby is silent
+    interval: 1m
+    input_series:
+      - &images-not-false {series: 'ekshealth_condition{type="ImagesHealthy", status="false", pod="a"}', values: 0x90}
+      - {series: 'ekshealth_condition{type="ImagesHealthy", status="true", pod="a"}', values: 1x90}
+      - {series: 'ekshealth_condition{type="ImagesHealthy", status="unknown", pod="a"}', values: 0x90}
+      - {series: 'ekshealth_source_up{source="pods", pod="a"}', values: 1x90}
+      - {series: 'ekshealth_last_check_timestamp_seconds{pod="a"}', values: 0+60x90}
+      - {series: 'ekshealth_last_check_timestamp_seconds{pod="standby"}', values: 0x90}
+    promql_expr_test:
+      - {expr: &firing 'sum without (alertstate) (ALERTS{alertstate="firing"})', eval_time: 90m, exp_samples: []}
+
+  - name: a False family pages once, across a change of leader, and not again as Ready
+    interval: 1m
+    input_series:
+      - {series: 'ekshealth_condition{type="DNSHealthy", status="false", pod="a"}', values: 1 1 1 stale}
+      - {series: 'ekshealth_condition{type="DNSHealthy", status="false", pod="b"}', values: _ _ _ 1 1 1 1 0 0}
+      - {series: 'ekshealth_condition{type="Ready", status="false", pod="b"}', values: 1x6 0 0}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - {expr: *firing, eval_time: 8m, exp_samples: []}
+    alert_rule_test:
+      - alertname: EKSHealthFamilyUnhealthy
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {type: DNSHealthy, severity: critical}
+            exp_annotations:
+              summary: DNSHealthy is False
+              description: >-
+                A Critical finding has lasted five minutes.
+                "kubectl describe ekshealth cluster" shows its cause and cure.
+
+  - name: a drift that is repaired in three minutes wakes nobody
+    interval: 1m
+    input_series:
+      - {series: 'ekshealth_condition{type="ImagesHealthy", status="false"}', values: 0 1 1 1 0x20}
+      - {series: 'ekshealth_findings{code="WrongRegistry", repair_state="Applied"}', values: _ 1 1 1 stale}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{alertstate="firing"}[20m])', eval_time: 20m, exp_samples: []}
+
+  - name: only a hold that needs a person alerts
+    interval: 1m
+    input_series:
+      - *images-not-false
+      - {series: 'ekshealth_findings{code="A", repair_state="Held", repair_reason="Owned", severity="Critical"}', values: 2x20}
+      - {series: 'ekshealth_findings{code="B", repair_state="Held", repair_reason="Contested", severity="Warning"}', values: 1x20}
+      - {series: 'ekshealth_findings{code="C", repair_state="Held", repair_reason="DryRun", severity="Critical"}', values: 1x20}
+      - {series: 'ekshealth_findings{code="D", repair_state="Held", repair_reason="Disabled", severity="Warning"}', values: 1x20}
+      - {series: 'ekshealth_findings{code="E", repair_state="Held", repair_reason="Waiting", severity="Critical"}', values: 1x20}
+      - {series: 'ekshealth_findings{code="F", repair_state="Held", repair_reason="Owned", severity="Info"}', values: 1x20}
+      - {series: 'ekshealth_findings{code="G", repair_state="None", severity="Warning"}', values: 1x20}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 14m, exp_samples: []}
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="EKSHealthRepairHeld", code="A", repair_reason="Owned", severity="warning"}', value: 1}
+          - {labels: '{alertname="EKSHealthRepairHeld", code="B", repair_reason="Contested", severity="warning"}', value: 1}
+
+  - name: a failed repair alerts until its finding goes
+    interval: 1m
+    input_series:
+      - *images-not-false
+      - {series: 'ekshealth_findings{code="A", object_namespace="ci", repair_state="Failed"}', values: 1x5 stale}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="EKSHealthRepairFailed", code="A", object_namespace="ci", severity="warning"}', value: 1}
+      - {expr: *firing, eval_time: 7m, exp_samples: []}
+
+  - name: a failing source alerts by its name, and not again as an Unknown family; brief throttling does not
+    interval: 1m
+    input_series:
+      - {series: 'ekshealth_condition{type="IdentityHealthy", status="unknown"}', values: 1x90}
+      - {series: 'ekshealth_source_up{source="iam"}', values: 0x90}
+      - {series: 'ekshealth_source_up{source="ssm"}', values: 1x80 0x9}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 90m
+        exp_samples: [{labels: '{alertname="EKSHealthSourceFailing", source="iam", severity="warning"}', value: 1}]
+
+  - name: a forgotten suspension alerts once, whatever another cluster's sources do
+    interval: 1m
+    input_series:
+      - {series: 'ekshealth_condition{cluster="prod", type="DNSHealthy", status="unknown"}', values: 1x60}
+      - {series: 'ekshealth_condition{cluster="prod", type="NodesHealthy", status="unknown"}', values: 1x60}
+      - {series: 'ekshealth_source_up{cluster="test", source="iam"}', values: 1x55 0x4}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 59m, exp_samples: []}
+      - expr: *firing
+        eval_time: 60m
+        exp_samples: [{labels: '{alertname="EKSHealthFamilyUnknown", cluster="prod", severity="warning"}', value: 1}]
+
+  - name: a loop that has stopped alerts
+    interval: 1m
+    input_series:
+      - *images-not-false
+      - {series: ekshealth_last_check_timestamp_seconds, values: 60x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 30m, exp_samples: []}
+      - expr: *firing
+        eval_time: 40m
+        exp_samples: [{labels: '{alertname="EKSHealthChecksStopped", severity="warning"}', value: 1}]
+
+  - name: absent metrics alert, but not during a restart
+    interval: 1m
+    input_series:
+      - {series: 'ekshealth_condition{type="Ready", status="true"}', values: 1 1 stale _ _ 1x15 stale}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{alertstate="firing"}[20m])', eval_time: 20m, exp_samples: []}
+      - expr: *firing
+        eval_time: 35m
+        exp_samples: [{labels: '{alertname="EKSHealthMetricsAbsent", severity="warning"}', value: 1}]

@@ -1,0 +1,79 @@
+# Prometheus rules for ekshealth. docs/alerts.md says what to do about each.
+# Each rule drops the pod's labels, so that a new leader continues an alert, and keeps "cluster" where there is one.
+groups:
+  - name: ekshealth
+    rules:
+      - alert: EKSHealthFamilyUnhealthy
+        expr: max by (cluster, type) (ekshealth_condition{type!="Ready", status="false"}) == 1
+        # A repair that works takes less than this, and wakes nobody.
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.type }} is False"
+          description: >-
+            A Critical finding has lasted five minutes.
+            "kubectl describe ekshealth cluster" shows its cause and cure.
+
+      - alert: EKSHealthRepairHeld
+        # DryRun and Disabled are somebody's choice, and Waiting ends by itself.
+        expr: >-
+          max by (cluster, code, object_namespace, repair_reason) (
+            ekshealth_findings{repair_state="Held", repair_reason!~"DryRun|Disabled|Waiting", severity!="Info"}
+          ) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A repair of {{ $labels.code }} is held: {{ $labels.repair_reason }}"
+          description: >-
+            It needs a person. "kubectl describe ekshealth cluster" shows why, and the exact patch.
+
+      - alert: EKSHealthRepairFailed
+        expr: max by (cluster, code, object_namespace) (ekshealth_findings{repair_state="Failed"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A repair of {{ $labels.code }} failed"
+          description: >-
+            It will not be tried again until the spec or the annotation ekshealth.io/requested-at changes.
+            "kubectl describe ekshealth cluster" shows what was changed, and whether it was undone.
+
+      - alert: EKSHealthSourceFailing
+        expr: max by (cluster, source) (ekshealth_source_up) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "ekshealth cannot read {{ $labels.source }}"
+          description: >-
+            The checks that need it are blind. "kubectl describe ekshealth cluster" shows the error.
+
+      - alert: EKSHealthFamilyUnknown
+        expr: >-
+          max by (cluster) (ekshealth_condition{type!="Ready", status="unknown"}) == 1
+          unless on (cluster) ekshealth_source_up == 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Some checks have given no answer for an hour
+          description: >-
+            No source is failing, so either spec.suspend is still true or a check is crashing.
+            "kubectl describe ekshealth cluster" shows which.
+
+      - alert: EKSHealthChecksStopped
+        expr: time() - max by (cluster) (ekshealth_last_check_timestamp_seconds > 0) > 30 * 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: ekshealth has stopped checking
+          description: >-
+            Its last pass ended over 30 minutes ago, so its status is out of date.
+            See "kubectl -n ekshealth logs deployment/ekshealth".
+
+      - alert: EKSHealthMetricsAbsent
+        expr: absent(ekshealth_condition)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Prometheus has no conditions from ekshealth
+          description: >-
+            The operator is down, is not scraped, has no leader, or has no EKSHealth named "cluster".
+            No other ekshealth alert can fire.
