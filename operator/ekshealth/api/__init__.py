@@ -1,0 +1,11 @@
+"""The EKSHealth resource: its spec, its status, and the CRD that is generated from them."""
+
+GROUP = "ekshealth.io"
+VERSION = "v1alpha1"
+KIND = "EKSHealth"
+PLURAL = "ekshealths"
+NAME = "cluster"
+
+REPAIR_ANNOTATION = f"{GROUP}/repair"
+REQUEST_ANNOTATION = f"{GROUP}/requested-at"
+FIELD_MANAGER = "ekshealth"

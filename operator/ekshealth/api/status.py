@@ -1,0 +1,240 @@
+"""What the operator reports. The status is also its only memory: budgets and latches are read back from it."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from ekshealth.api.fields import Model, keyed_by
+
+
+class Family(StrEnum):
+    IMAGES = "Images"
+    IDENTITY = "Identity"
+    DNS = "DNS"
+    NODES = "Nodes"
+    ADDONS = "Addons"
+
+    @property
+    def condition(self) -> str:
+        return f"{self}Healthy"
+
+
+class Severity(StrEnum):
+    CRITICAL = "Critical"
+    WARNING = "Warning"
+    INFO = "Info"
+
+    @property
+    def rank(self) -> int:
+        """0 for the worst."""
+        return ("Critical", "Warning", "Info").index(self)
+
+
+class RepairState(StrEnum):
+    PLANNED = "Planned"
+    HELD = "Held"
+    APPLIED = "Applied"
+    FAILED = "Failed"
+
+
+class Hold(StrEnum):
+    DRY_RUN = "DryRun"
+    DISABLED = "Disabled"
+    OWNED = "Owned"
+    UNVERIFIED = "Unverified"
+    FORBIDDEN = "Forbidden"
+    BUDGET_SPENT = "BudgetSpent"
+    WAITING = "Waiting"
+    CONTESTED = "Contested"
+
+
+class Result(StrEnum):
+    PENDING = "Pending"
+    APPLIED = "Applied"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+    REVERTED = "Reverted"
+
+
+Verb = Literal["patch", "create", "delete"]
+ConditionStatus = Literal["True", "False", "Unknown"]
+
+
+class ObjectRef(Model):
+    kind: str
+    """A Kubernetes kind, or one such as Runner, NodeGroup or IAMRole."""
+    namespace: str | None = None
+    """Absent for what has no namespace."""
+    name: str
+    """The object's name."""
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
+
+
+class Affected(Model):
+    count: int
+    """How many pods or nodes."""
+    node_groups: list[str] = []
+    """Their managed node groups or Karpenter pools."""
+    sample: list[str] = []
+    """A few of their names."""
+
+
+class Repair(Model):
+    action: str
+    """The repair action."""
+    state: RepairState
+    """Planned: it would be applied now. Held: see reason. Applied: being verified. Failed: it did not help."""
+    reason: Hold | None = None
+    """Why it is held."""
+    message: str | None = None
+    """What it does, or what it waits for."""
+    target: ObjectRef | None = None
+    """The object that it changes, if that is not the finding's own."""
+    patch: str | None = None
+    """The exact strategic merge patch, or the object to create."""
+
+
+class Finding(Model):
+    code: str
+    """What is wrong. `ekshealth explain CODE` says more."""
+    family: Family
+    """The condition that it counts towards."""
+    severity: Severity
+    """Critical: broken, or certain to break. Warning: at risk. Info: worth knowing."""
+    object: ObjectRef
+    """Where the cause lies."""
+    message: str
+    """What is wrong, with the found and the expected value."""
+    hint: str | None = None
+    """What a person should do. Lines after the first are commands or settings to paste."""
+    evidence: list[str] = []
+    """What was looked at, and what it showed."""
+    effects: list[str] | None = None
+    """Other faults that follow from this one, and are not reported on their own."""
+    since: datetime
+    """When it was first seen."""
+    last_seen: datetime | None = None
+    """For a runner: when the latest job that showed it was created."""
+    affected: Affected | None = None
+    """The pods or nodes that it touches."""
+    repair: Repair | None = None
+    """Absent if there is no repair for it."""
+
+
+class RepairRecord(Model):
+    action: str
+    """The repair action."""
+    object: ObjectRef
+    """The object that was changed."""
+    before: str
+    """The value that was found."""
+    after: str
+    """The value that was written."""
+    time: datetime
+    """When."""
+    result: Result
+    """Pending: about to be made. Applied: being verified. Then Succeeded, Failed, or Reverted by someone else."""
+    message: str | None = None
+    """How the result came about."""
+    undone: bool | None = None
+    """For a repair that cost pods: false while the undo is owed, true once it is made."""
+    contested: bool | None = None
+    """True once it has been reverted too often to be tried again."""
+    epoch: str = ""
+    """A digest of the generation and requested-at. Failed and Contested hold for as long as it is current."""
+    verb: Verb | None = None
+    """While it is open: how the object is changed."""
+    patch: str | None = None
+    """While it is open: what is written."""
+    undo: str | None = None
+    """While it is open: the patch that takes it back."""
+    uid: str | None = None
+    """While it is open: the object's UID."""
+    revision: str | None = None
+    """While it is pending: the object's generation, or else its resourceVersion, before the write."""
+    resource_version: str | None = None
+    """While it is open: the object's resourceVersion after the write."""
+    available_before: int | None = None
+    """While it is open, for a repair that rolls pods: how many were available."""
+
+
+class Condition(Model):
+    type: str
+    """Ready, or a family's name followed by Healthy."""
+    status: ConditionStatus
+    """False with a Critical finding, else Unknown if a source is failing, else True."""
+    reason: str
+    """The worst finding's code, or Healthy, PartlyChecked, SourceFailing, CheckFailed, Suspended or InvalidSpec."""
+    message: str
+    """The same in words."""
+    observed_generation: int
+    """The generation of the spec that it was judged under."""
+    last_transition_time: datetime
+    """When its status last changed."""
+
+
+class ClusterFacts(Model):
+    name: str | None = None
+    """The cluster's name in EKS."""
+    region: str | None = None
+    """The region that images are judged against."""
+    version: str | None = None
+    """The API server's Kubernetes version."""
+    dns_address: str | None = None
+    """The DNS Service's address."""
+    former_dns_addresses: list[str] | None = None
+    """Addresses that the DNS Service was seen to have before."""
+
+
+class Summary(Model):
+    critical: int = 0
+    """Critical findings."""
+    warning: int = 0
+    """Warnings."""
+    info: int = 0
+    """Findings that are only worth knowing."""
+    ignored: int = 0
+    """Findings that spec.ignore left out."""
+
+
+class Unchecked(Model):
+    check: str
+    """What was not checked."""
+    reason: str
+    """Why not."""
+
+
+class ResolvedAMI(Model):
+    parameter: str
+    """The SSM parameter."""
+    image_id: str | None = None
+    """The AMI that it names. Absent without AWS."""
+
+
+class Status(Model):
+    """What the last pass found and did."""
+
+    observed_generation: int = -1
+    """The generation of the spec that this describes."""
+    last_check_time: datetime | None = None
+    """When the pass that wrote this ran."""
+    last_handled_request: str | None = None
+    """The latest ekshealth.io/requested-at value that a full pass has answered."""
+    cluster: ClusterFacts = Field(default_factory=ClusterFacts)
+    """What is known of the cluster."""
+    summary: Summary = Field(default_factory=Summary)
+    """The full counts, even when the lists are capped."""
+    conditions: Annotated[list[Condition], keyed_by("type")] = []
+    """One for each family, and Ready, the worst of them."""
+    findings: list[Finding] = []
+    """One for each cause, worst first."""
+    unchecked: list[Unchecked] = []
+    """What could not be looked at."""
+    repair_history: list[RepairRecord] = []
+    """Recent repairs, newest first."""
+    amis: list[ResolvedAMI] = []
+    """The look-ups in spec.amis."""
