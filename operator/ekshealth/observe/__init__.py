@@ -1,0 +1,1 @@
+"""The snapshot that checks judge, and its readers: Kubernetes, AWS and files."""

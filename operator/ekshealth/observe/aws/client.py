@@ -1,0 +1,115 @@
+"""boto3, with short timeouts, and with every failure turned into `Unread`."""
+
+import threading
+from abc import abstractmethod
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from ekshealth import __version__
+from ekshealth.observe.questions import Question, Sources, Unread
+
+A = TypeVar("A", covariant=True)
+
+Reply = dict[str, Any]
+
+# Each action, with the resources that it is called on. {partition}, {region}, {account} and {cluster} are filled in.
+Grants = dict[str, tuple[str, ...]]
+
+_DENIALS = frozenset({"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"})
+_THROTTLES = ("Throttl", "TooManyRequests", "LimitExceeded")
+
+
+class _Absent(Exception):
+    """AWS said, with the error code meant for that, that there is no such thing."""
+
+
+@contextmanager
+def _translated(service: str, operation: str, absent: Collection[str]) -> Iterator[None]:
+    from botocore import exceptions
+
+    source, action = f"aws:{service}", f"{service}:{operation}"
+    try:
+        yield
+    except exceptions.ClientError as error:
+        # Only the code is passed on: AWS's messages hold request ids and encoded authorisation details.
+        code = str(error.response.get("Error", {}).get("Code"))
+        if code in absent:
+            raise _Absent from None
+        throttled = any(word in code for word in _THROTTLES)
+        outcome = "was denied" if code in _DENIALS else "was throttled" if throttled else "failed"
+        raise Unread(source, f"{action} {outcome} ({code})") from None
+    except exceptions.NoCredentialsError:
+        raise Unread(source, "no AWS credentials were found") from None
+    except (exceptions.ConnectTimeoutError, exceptions.ReadTimeoutError):
+        raise Unread(source, f"{action} timed out") from None
+    except (exceptions.ConnectionError, exceptions.HTTPClientError):
+        raise Unread(source, f"{action} could not reach AWS") from None
+    except exceptions.BotoCoreError as error:
+        raise Unread(source, f"{action} could not be called ({type(error).__name__})") from None
+
+
+class Aws:
+    """One region of AWS. Safe to share between threads. boto3 is loaded on the first call."""
+
+    def __init__(self, region: str, cluster: str | None = None, profile: str | None = None) -> None:
+        self.region = region
+        self.cluster = cluster
+        self._profile = profile
+        self._lock = threading.Lock()
+        self._session: Any = None
+        self._clients: dict[str, Any] = {}
+
+    def _client(self, service: str) -> Any:
+        with self._lock:
+            if service not in self._clients:
+                import boto3
+                from botocore.config import Config
+
+                self._session = self._session or boto3.Session(region_name=self.region, profile_name=self._profile)
+                config = Config(
+                    connect_timeout=3,
+                    read_timeout=5,
+                    retries={"mode": "standard", "total_max_attempts": 2},
+                    user_agent_extra=f"ekshealth/{__version__}",
+                )
+                client = self._session.client(service, config=config)
+                # A client that found no credentials would never look again.
+                if self._session.get_credentials() is None:
+                    return client
+                self._clients[service] = client
+            return self._clients[service]
+
+    def find(self, service: str, operation: str, absent: Collection[str], **parameters: Any) -> Reply | None:
+        """None if AWS answers with one of the error codes in `absent`."""
+        from botocore import xform_name
+
+        try:
+            with _translated(service, operation, absent):
+                reply: Reply = getattr(self._client(service), xform_name(operation))(**parameters)
+        except _Absent:
+            return None
+        return reply
+
+    def call(self, service: str, operation: str, **parameters: Any) -> Reply:
+        return self.find(service, operation, (), **parameters) or {}
+
+    def items(self, service: str, operation: str, key: str, **parameters: Any) -> list[Any]:
+        """The items under `key` on every page."""
+        from botocore import xform_name
+
+        with _translated(service, operation, ()):
+            pages = self._client(service).get_paginator(xform_name(operation)).paginate(**parameters)
+            return [item for page in pages for item in page.get(key, ())]
+
+
+class AwsQuestion(Question[A]):
+    def off(self, sources: Sources) -> str | None:
+        return None if sources.aws else "AWS is not asked: that takes the cluster's name and region"
+
+    def fetch(self, sources: Sources) -> A:
+        assert sources.aws is not None
+        return self.ask(sources.aws)
+
+    @abstractmethod
+    def ask(self, aws: Aws) -> A: ...

@@ -1,0 +1,82 @@
+"""What IAM's policy simulator says that a role may do."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from ekshealth.observe.aws.client import Aws, AwsQuestion, Grants, Reply
+
+GRANTS: Grants = {"iam:SimulatePrincipalPolicy": ("arn:{partition}:iam::{account}:role/*",)}
+
+
+class Layer(StrEnum):
+    POLICY = "its policies"
+    BOUNDARY = "its permissions boundary"
+    SCP = "a service control policy"
+
+
+@dataclass(frozen=True)
+class Decision:
+    action: str
+    refused_by: Layer | None = None
+    explicit: bool = False
+    """Refused by a Deny, which no added Allow overcomes."""
+    missing_context: tuple[str, ...] = ()
+    """Condition keys that the simulator had no value for. With any, a refusal is not certain."""
+
+    @property
+    def certainly_refused(self) -> bool:
+        return self.refused_by is not None and not self.missing_context
+
+
+def _decision(result: Reply) -> Decision:
+    action = result["EvalActionName"]
+    if result["EvalDecision"] == "allowed":
+        return Decision(action)
+    layer = Layer.POLICY
+    if result.get("OrganizationsDecisionDetail", {}).get("AllowedByOrganizations") is False:
+        layer = Layer.SCP
+    elif result.get("PermissionsBoundaryDecisionDetail", {}).get("AllowedByPermissionsBoundary") is False:
+        layer = Layer.BOUNDARY
+    missing = set(result.get("MissingContextValues", ()))
+    for per_resource in result.get("ResourceSpecificResults", ()):
+        missing.update(per_resource.get("MissingContextValues", ()))
+    return Decision(action, layer, result["EvalDecision"] == "explicitDeny", tuple(sorted(missing)))
+
+
+@dataclass(frozen=True)
+class Simulate(AwsQuestion[tuple[Decision, ...] | None]):
+    """None if there is no such role."""
+
+    source = "aws:iam"
+    max_age = 60.0
+    role_arn: str
+    actions: tuple[str, ...]
+    resource: str = "*"
+    region: str | None = None
+    """Where the calls would go, if not to the cluster's region."""
+
+    def ask(self, aws: Aws) -> tuple[Decision, ...] | None:
+        region = {
+            "ContextKeyName": "aws:RequestedRegion",
+            "ContextKeyValues": [self.region or aws.region],
+            "ContextKeyType": "string",
+        }
+        results: list[Reply] = []
+        page: dict[str, str] = {}
+        while True:
+            reply = aws.find(
+                "iam",
+                "SimulatePrincipalPolicy",
+                ("NoSuchEntity",),
+                PolicySourceArn=self.role_arn,
+                ActionNames=list(self.actions),
+                ResourceArns=[self.resource],
+                ContextEntries=[region],
+                **page,
+            )
+            if reply is None:
+                return None
+            results += reply["EvaluationResults"]
+            if not reply.get("IsTruncated"):
+                return tuple(_decision(result) for result in results)
+            page = {"Marker": reply["Marker"]}

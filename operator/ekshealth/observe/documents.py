@@ -1,0 +1,85 @@
+"""A snapshot of objects that are already in hand, with no cluster and no AWS to ask."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any, TypeVar
+
+import msgspec
+
+from ekshealth.observe.kinds import MIRRORED, Kind
+from ekshealth.observe.kube.lookups import GetObject, ListObjects
+from ekshealth.observe.questions import Question, Unread, Why
+from ekshealth.observe.snapshot import Name, Snapshot, Table
+
+T = TypeVar("T")
+Document = Mapping[str, Any]
+
+_MIRRORED = {(kind.group, kind.name): kind for kind in MIRRORED}
+
+
+class Documents:
+    """Collects objects one at a time. Of two with the same name, the later counts, as it would for kubectl."""
+
+    def __init__(self, *, complete: bool = False) -> None:
+        self.complete = complete
+        """Whether these are all the objects that there are, so that an absent one does not exist."""
+        self._tables: dict[Kind[Any], dict[Name, Any]] = defaultdict(dict)
+        self._others: dict[tuple[str, str], dict[Name, Document]] = defaultdict(dict)
+
+    def add(self, document: Document) -> None:
+        """Raises msgspec.ValidationError, which names the field, for an object of the wrong shape."""
+        group_and_kind = str(document.get("apiVersion", "")).rpartition("/")[0], str(document.get("kind"))
+        if kind := _MIRRORED.get(group_and_kind):
+            record = kind.from_document(document)
+            table = self._tables[kind]
+            if record is not None:
+                table[record.namespace, record.name] = record
+        elif group_and_kind != ("", "Secret") and isinstance(metadata := document.get("metadata"), Mapping):
+            self._others[group_and_kind][str(metadata.get("namespace") or ""), str(metadata.get("name"))] = document
+
+    def snapshot(self, now: datetime, default_region: str | None = None) -> Snapshot:
+        tables: dict[Kind[Any], Table | Unread] = {
+            kind: self._tables[kind] if self.complete or kind in self._tables else _absent(kind) for kind in MIRRORED
+        }
+        return Snapshot(now, tables, self.answer, complete=self.complete, default_region=default_region)
+
+    def answer(self, question: Question[Any]) -> Any:
+        if isinstance(question, GetObject):
+            documents = self._of(question.kind)
+            # A manifest may leave its namespace to `kubectl apply -n`.
+            found = documents.get((question.namespace or "", question.name)) or documents.get(("", question.name))
+            if found is None and not self.complete:
+                raise Unread(question.source, f"the input has no {question.kind.name} {question.name}", Why.OFF)
+            return _records(question.kind, [found])[0] if found else None
+        if isinstance(question, ListObjects):
+            matching = (
+                document
+                for (namespace, _), document in self._of(question.kind).items()
+                if question.namespace in (None, namespace) and _has_labels(document, question.labels)
+            )
+            return _records(question.kind, matching)
+        needs = "AWS" if question.source.startswith("aws:") else "a live cluster"
+        raise Unread(question.source, f"it takes {needs}", Why.OFF)
+
+    def _of(self, kind: Kind[Any]) -> Mapping[Name, Document]:
+        documents = self._others.get((kind.group, kind.name), {})
+        if not documents and not self.complete:
+            raise _absent(kind)
+        return documents
+
+
+def _absent(kind: Kind[Any]) -> Unread:
+    return Unread(kind.source, f"the input has no {kind.name}", Why.OFF)
+
+
+def _has_labels(document: Document, wanted: Iterable[tuple[str, str]]) -> bool:
+    labels = document["metadata"].get("labels")
+    return all(isinstance(labels, Mapping) and labels.get(key) == value for key, value in wanted)
+
+
+def _records(kind: Kind[T], documents: Iterable[Document]) -> tuple[T, ...]:
+    try:
+        return tuple(record for record in map(kind.from_document, documents) if record is not None)
+    except msgspec.ValidationError as error:
+        raise Unread(kind.source, f"a {kind.name} in the input is malformed: {error}", Why.OFF) from None

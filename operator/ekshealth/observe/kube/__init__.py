@@ -1,0 +1,1 @@
+"""Reading from, and talking to, the Kubernetes API."""

@@ -1,0 +1,187 @@
+"""A small blocking client that leaves JSON undecoded. The generated models cost ten times the time and memory."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from http import HTTPStatus
+from typing import Any, Generic, TypeVar
+from urllib.parse import urlencode
+
+import msgspec
+import urllib3
+
+from ekshealth import __version__
+from ekshealth.api import FIELD_MANAGER
+from ekshealth.observe.kinds import Kind
+from ekshealth.observe.kube.credentials import Credentials, LoginFailed, NoCluster
+from ekshealth.observe.questions import Unread
+from ekshealth.text import one_line
+
+T = TypeVar("T")
+
+USER_AGENT = f"ekshealth/{__version__}"
+STRATEGIC_MERGE = "application/strategic-merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+PAGE_SIZE = 500
+CONNECT_TIMEOUT = 5.0
+READ_TIMEOUT = 20.0
+
+# Only a read is tried again: a write that got no answer may have been made.
+_RETRIES = urllib3.Retry(
+    total=2, connect=0, read=1, allowed_methods=["GET"], status_forcelist=[429], raise_on_status=False, redirect=False
+)
+
+
+class KubeError(Unread):
+    def __init__(self, source: str, reason: str, status: int | None = None) -> None:
+        super().__init__(source, reason)
+        self.status = status
+        """None if the server gave no answer."""
+
+
+class _ListMetadata(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class _Page(msgspec.Struct, Generic[T]):
+    metadata: _ListMetadata
+    items: list[T] | None = None
+
+
+@cache
+def _page_decoder(shape: Any) -> msgspec.json.Decoder[_Page[Any]]:
+    return msgspec.json.Decoder(_Page[shape])
+
+
+@dataclass(frozen=True)
+class Listing(Generic[T]):
+    records: list[T]
+    resource_version: str
+
+
+def _refusal(response: urllib3.BaseHTTPResponse) -> str:
+    try:
+        message = str(json.loads(response.data)["message"])
+    except (ValueError, KeyError, TypeError):
+        message = response.reason or ""
+    return f"HTTP {response.status}: {one_line(message, 400)}"
+
+
+def _unreachable(error: Exception) -> str:
+    """In words that stay the same from one attempt to the next, so that the status does."""
+    cause = getattr(error, "reason", None) or error
+    if isinstance(cause, urllib3.exceptions.NameResolutionError):
+        return "its name does not resolve"
+    if isinstance(cause, urllib3.exceptions.NewConnectionError):
+        return str(getattr(cause.__cause__, "strerror", None) or "no connection").lower()
+    if isinstance(cause, urllib3.exceptions.TimeoutError):
+        return "it did not answer in time"
+    if isinstance(cause, urllib3.exceptions.SSLError):
+        return f"TLS failed: {one_line(str(cause), 200)}"
+    return "the connection was lost"
+
+
+class Kube:
+    def __init__(self, credentials: Credentials) -> None:
+        self.credentials = credentials
+        self._pools: tuple[Any, urllib3.PoolManager] | None = None
+
+    def _pool(self) -> urllib3.PoolManager:
+        """Made again when the credentials are, since they may include a client certificate."""
+        from kubernetes.client.rest import RESTClientObject
+
+        configuration = self.credentials.configuration
+        if self._pools is None or self._pools[0] is not configuration:
+            configuration.connection_pool_maxsize = 16
+            self._pools = configuration, RESTClientObject(configuration).pool_manager
+        return self._pools[1]
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        source: str = "kubernetes",
+        query: Mapping[str, str | int | None] | None = None,
+        body: Any = None,
+        content_type: str = "application/json",
+        timeout: float = READ_TIMEOUT,
+    ) -> bytes:
+        parameters = {key: value for key, value in (query or {}).items() if value}
+        if method in ("POST", "PUT", "PATCH"):
+            parameters["fieldManager"] = FIELD_MANAGER
+        url = self.credentials.server + path + (f"?{urlencode(parameters)}" if parameters else "")
+        headers = {"User-Agent": USER_AGENT, "Accept-Encoding": "gzip", "Content-Type": content_type}
+
+        def send(login: dict[str, str]) -> urllib3.BaseHTTPResponse:
+            return self._pool().request(
+                method,
+                url,
+                body=None if body is None else json.dumps(body).encode(),
+                headers=headers | login,
+                timeout=urllib3.Timeout(connect=min(CONNECT_TIMEOUT, timeout), read=timeout),
+                retries=_RETRIES,
+                redirect=False,
+            )
+
+        try:
+            login = self.credentials.headers()
+            response = send(login)
+            if response.status == HTTPStatus.UNAUTHORIZED:
+                self.credentials.renew(login)
+                response = send(self.credentials.headers())
+        except (LoginFailed, NoCluster) as error:
+            raise KubeError(source, f"cannot log in to Kubernetes: {error}") from None
+        except urllib3.exceptions.HTTPError as error:
+            raise KubeError(source, f"the API server is unreachable: {_unreachable(error)}") from None
+        if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+            raise KubeError(source, _refusal(response), response.status)
+        return response.data
+
+    def call(self, method: str, path: str, **options: Any) -> dict[str, Any]:
+        """As `request`, for a reply that is small enough to decode whole."""
+        reply: dict[str, Any] = json.loads(self.request(method, path, **options))
+        return reply
+
+    def get(self, kind: Kind[T], namespace: str | None, name: str) -> T | None:
+        try:
+            return kind.from_document(self.call("GET", kind.path(namespace, name), source=kind.source))
+        except KubeError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                return None
+            raise
+
+    def list(
+        self,
+        kind: Kind[T],
+        namespace: str | None = None,
+        label_selector: str | None = None,
+        progress: Callable[[int], None] | None = None,
+    ) -> Listing[T]:
+        """Holds one page of JSON at a time. `progress` is told how many records there are so far."""
+        query = {"limit": str(PAGE_SIZE), "fieldSelector": kind.field_selector, "labelSelector": label_selector}
+        records: list[T] = []
+        while True:
+            data = self.request("GET", kind.path(namespace), source=kind.source, query=query)
+            metadata, found = _decode_page(kind, data)
+            records.extend(record for record in found if record is not None)
+            if progress:
+                progress(len(records))
+            if not metadata.next_page:
+                return Listing(records, metadata.resource_version)
+            query["continue"] = metadata.next_page
+
+
+def _decode_page(kind: Kind[T], data: bytes) -> tuple[_ListMetadata, list[T | None]]:
+    shape: type = kind.shape
+    try:
+        try:
+            page = _page_decoder(shape).decode(data)
+            return page.metadata, [kind.record(item) for item in page.items or ()]
+        except msgspec.ValidationError:
+            page = _page_decoder(dict).decode(data)
+            return page.metadata, [kind.from_document(item) for item in page.items or ()]
+    except msgspec.DecodeError as error:
+        raise KubeError(kind.source, f"the list of {kind.plural} could not be decoded: {error}") from None

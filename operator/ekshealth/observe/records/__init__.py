@@ -1,0 +1,1 @@
+"""Kubernetes objects, cut down to the fields that checks read. Whatever is not declared here is never kept."""
