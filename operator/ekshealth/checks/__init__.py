@@ -1,0 +1,1 @@
+"""Judgement: pure functions from a snapshot and a spec to faults. There is one package for each family."""

@@ -1,0 +1,109 @@
+"""Runs every check, and reduces what they find to one fault for each cause."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from ekshealth.api.spec import Spec
+from ekshealth.api.status import ClusterFacts, Family, ObjectRef, ResolvedAMI, Status
+from ekshealth.checks import addons, dns, identity, images, nodes
+from ekshealth.checks.facts import cluster_facts
+from ekshealth.checks.faults import Fault, Sound
+from ekshealth.checks.scan import Check, Gap, Scan
+from ekshealth.observe.questions import Why
+from ekshealth.observe.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
+
+CHECKS: Mapping[Family, Sequence[Check]] = {
+    Family.IMAGES: images.CHECKS,
+    Family.IDENTITY: identity.CHECKS,
+    Family.DNS: dns.CHECKS,
+    Family.NODES: nodes.CHECKS,
+    Family.ADDONS: addons.CHECKS,
+}
+
+
+@dataclass
+class Diagnosis:
+    cluster: ClusterFacts
+    faults: list[Fault] = field(default_factory=list)
+    """Effects are still among them: see `causes`."""
+    ignored: int = 0
+    gaps: dict[Family, list[Gap]] = field(default_factory=lambda: {family: [] for family in Family})
+    sound: dict[Family, list[str]] = field(default_factory=lambda: {family: [] for family in Family})
+    amis: list[ResolvedAMI] = field(default_factory=list)
+    alarms: list[datetime] = field(default_factory=list)
+
+
+def diagnose(
+    snapshot: Snapshot, spec: Spec, previous: Status, checks: Mapping[Family, Sequence[Check]] = CHECKS
+) -> Diagnosis:
+    diagnosis = Diagnosis(cluster_facts(Scan(snapshot, spec, previous)))
+    previous = previous.model_copy(update={"cluster": diagnosis.cluster})
+    for family, family_checks in checks.items():
+        for check in family_checks:
+            scan = Scan(snapshot, spec, previous, check.title, diagnosis.gaps[family], diagnosis.alarms)
+            try:
+                with scan.part():
+                    _run(check, scan, family, diagnosis)
+            except Exception as error:
+                log.exception("The check of %s failed", check.title)
+                scan.gaps.append(Gap(check.title, f"the check raised {type(error).__name__}", Why.FAILING))
+    diagnosis.alarms += [rule.until for rule in spec.ignore if rule.until and rule.until > snapshot.now]
+    return diagnosis
+
+
+def _run(check: Check, scan: Scan, family: Family, diagnosis: Diagnosis) -> None:
+    for outcome in check.run(scan):
+        if isinstance(outcome, Sound):
+            diagnosis.sound[family].append(outcome.evidence)
+        elif isinstance(outcome, ResolvedAMI):
+            diagnosis.amis.append(outcome)
+        elif scan.covers(outcome.object.namespace):
+            if _ignored(outcome, scan):
+                diagnosis.ignored += 1
+            else:
+                diagnosis.faults.append(outcome)
+
+
+def _ignored(fault: Fault, scan: Scan) -> bool:
+    namespace, name = fault.object.namespace or "", fault.object.name
+    return any(rule.matches(fault.code.name, namespace, name, scan.now) for rule in scan.spec.ignore)
+
+
+def causes(faults: Sequence[Fault]) -> list[Fault]:
+    """Folds each effect into the fault at the root of it, which becomes as severe as its worst effect."""
+    # A specific cause comes before one that may itself be an effect.
+    order = sorted(range(len(faults)), key=lambda i: (bool(faults[i].follows), faults[i].severity.rank))
+    breakers: dict[ObjectRef, list[int]] = defaultdict(list)
+    for index in order:
+        for broken in faults[index].breaks:
+            breakers[broken].append(index)
+
+    parent: dict[int, int] = {}
+
+    def root(index: int) -> int:
+        return root(parent[index]) if index in parent else index
+
+    for index in reversed(order):
+        candidates = (other for ref in faults[index].follows for other in breakers.get(ref, ()))
+        # An effect with a repair of its own stays in sight.
+        cause = None if faults[index].proposal else next((c for c in candidates if root(c) != index), None)
+        if cause is not None:
+            parent[index] = cause
+
+    effects: dict[int, list[Fault]] = defaultdict(list)
+    for index in parent:
+        effects[root(index)].append(faults[index])
+    return [_with_effects(fault, effects[index]) for index, fault in enumerate(faults) if index not in parent]
+
+
+def _with_effects(cause: Fault, effects: Iterable[Fault]) -> Fault:
+    if not effects:
+        return cause
+    severity = min((fault.severity for fault in (cause, *effects)), key=lambda severity: severity.rank)
+    names = {*cause.effects, *(f"{effect.code.name}: {effect.object}" for effect in effects)}
+    return replace(cause, severity=severity, effects=tuple(sorted(names)))

@@ -1,0 +1,1 @@
+"""The codes of the Addons family."""

@@ -1,0 +1,1 @@
+"""The codes of the DNS family."""
