@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ekshealth.sandbox import manifests
+from ekshealth.sandbox.aws import Account
 from ekshealth.sandbox.cluster import Cluster
 from ekshealth.sandbox.controlplane import ControlPlane
 from ekshealth.sandbox.environment import NOWHERE, sealed
@@ -63,7 +64,7 @@ class Sandbox:
     def env(self) -> dict[str, str]:
         """The environment for a child process, which acts as the Kubernetes user `admin`."""
         caches = ("KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME")
-        env = sealed(os.environ, NOWHERE, str(self.kubeconfig))
+        env = sealed(os.environ, self.aws.url if self._aws else NOWHERE, str(self.kubeconfig))
         return env | {name: str(self.directory / name.lower()) for name in caches}
 
     def kubeconfig_for(self, namespace: str, service_account: str) -> Path:
@@ -101,8 +102,11 @@ class Sandbox:
         return name
 
     def add_node(self, name: str, **options: Any) -> Object:
-        """Add a node. Keywords are those of `KubeletStandIn.add_node` and `manifests.node`."""
-        return self.kubelets.add_node(name, **options)
+        """Add a node, its instance and its node group. Keywords are those of `KubeletStandIn.add_node`."""
+        node = self.kubelets.add_node(name, **options)
+        if self._aws:
+            self.aws.add_node(node)
+        return node
 
     def set_image(self, kind: str, name: str, namespace: str, container: str, image: str) -> None:
         """Change one container's or init container's image, as a person with kubectl would."""
@@ -158,6 +162,10 @@ class Sandbox:
         self.directory = Path(tempfile.mkdtemp(prefix="ekshealth-"))
         self._family = Family(self.directory)
         stack.callback(self._family.close)
+        associations: dict[str, Object] = {}
+        if self._aws:  # first, so that moto loads while the control plane starts
+            self.aws = Account(self._family, self.cluster, associations)
+            stack.callback(self.aws.close)
         self._plane = plane = ControlPlane(self._family, stack, self.cluster.service_cidr, self.cluster.issuer)
         self.url, self.audit, self.egress = plane.url, plane.audit, plane.egress
         self.certificate_authority = plane.certificates.authority
@@ -166,7 +174,7 @@ class Sandbox:
         self.kubelets = KubeletStandIn(self._unaudited, self.cluster)
         stack.callback(self.kubelets.stop)
         plane.egress.kubelet_at = self.kubelets.server_at
-        self.webhook = IdentityWebhookStandIn(self._unaudited, plane.certificates, self.region, {})
+        self.webhook = IdentityWebhookStandIn(self._unaudited, plane.certificates, self.region, associations)
         stack.callback(self.webhook.close)
         plane.start(controllers=self._controllers, scheduler=self._scheduler)
         if self._webhook:
@@ -180,14 +188,18 @@ class Sandbox:
 
     def _furnish(self) -> None:
         kube = self._unaudited
+        if self._aws:
+            self.aws.reset()
         kube.apply(*(manifests.service_account("default", name) for name in ("default", "kube-system")))
         if self._webhook:
             kube.apply(self.webhook.configuration())
         if self._populate:
             self._nodes = [
-                kube.find("Node", name) or self.add_node(name, zone=self.region + zone)
+                kube.find("Node", name) or self.kubelets.add_node(name, zone=self.region + zone)
                 for name, zone in zip(NODES, "ab", strict=True)
             ]
+            for node in self._nodes if self._aws else ():
+                self.aws.add_node(node)
             addons = manifests.addons(self.registry, self.cluster.service_cidr)
             kube.apply(*addons, manager="eks")
             if self._controllers and self._scheduler and self._kubelets:
