@@ -1,0 +1,748 @@
+# Written by deploy/render. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: ekshealths.ekshealth.io
+  labels:
+    app.kubernetes.io/managed-by: Helm
+  annotations:
+    helm.sh/resource-policy: keep
+    meta.helm.sh/release-name: ekshealth
+    meta.helm.sh/release-namespace: ekshealth
+spec:
+  group: ekshealth.io
+  scope: Cluster
+  names:
+    kind: EKSHealth
+    listKind: EKSHealthList
+    singular: ekshealth
+    plural: ekshealths
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Images
+      type: string
+      jsonPath: .status.conditions[?(@.type=="ImagesHealthy")].status
+    - name: Identity
+      type: string
+      jsonPath: .status.conditions[?(@.type=="IdentityHealthy")].status
+    - name: DNS
+      type: string
+      jsonPath: .status.conditions[?(@.type=="DNSHealthy")].status
+    - name: Nodes
+      type: string
+      jsonPath: .status.conditions[?(@.type=="NodesHealthy")].status
+    - name: Addons
+      type: string
+      jsonPath: .status.conditions[?(@.type=="AddonsHealthy")].status
+    - name: Critical
+      type: integer
+      jsonPath: .status.summary.critical
+    - name: Warning
+      type: integer
+      jsonPath: .status.summary.warning
+    - name: Info
+      type: integer
+      jsonPath: .status.summary.info
+    - name: Checked
+      type: date
+      jsonPath: .status.lastCheckTime
+    - name: Region
+      type: string
+      jsonPath: .status.cluster.region
+      priority: 1
+    - name: Worst
+      type: string
+      jsonPath: .status.findings[0].code
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: The health of this EKS cluster's images, identity, DNS, nodes and add-ons.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: What to check and what may be repaired. An empty spec covers all that Kubernetes alone can show.
+            properties:
+              cluster:
+                properties:
+                  name:
+                    maxLength: 100
+                    pattern: ^[0-9A-Za-z][A-Za-z0-9_-]*$
+                    type: string
+                    description: The cluster's name in EKS. Setting it turns on the checks that ask AWS.
+                  region:
+                    maxLength: 32
+                    pattern: ^[a-z]{2,4}(-[a-z]+)+-[0-9]{1,2}$
+                    type: string
+                    description: 'The AWS region. Unset: the nodes'' region label, then AWS_REGION or AWS_DEFAULT_REGION.'
+                type: object
+                description: Which EKS cluster this is.
+              interval:
+                default: 5m
+                description: How often everything is read afresh, such as 90s or 5m. Changes are noticed at once whatever
+                  this says.
+                maxLength: 18
+                pattern: ^([0-9]{1,5}(h|m|s)){1,3}$
+                type: string
+                x-kubernetes-validations:
+                - message: must be at least 1s, written like 90s or 5m
+                  rule: duration(self) >= duration('1s')
+              gracePeriod:
+                default: 2m
+                description: How long a symptom, such as an unready pod, must last to be reported. Wrong configuration counts
+                  at once.
+                maxLength: 18
+                pattern: ^([0-9]{1,5}(h|m|s)){1,3}$
+                type: string
+              suspend:
+                default: false
+                description: True stops all checks and repairs, and turns every condition Unknown.
+                type: boolean
+              namespaces:
+                properties:
+                  include:
+                    default:
+                    - '*'
+                    description: Namespaces to report on and repair in. * and ? are wildcards.
+                    items:
+                      maxLength: 63
+                      pattern: ^[-a-z0-9*?]+$
+                      type: string
+                    type: array
+                  exclude:
+                    description: Namespaces to leave alone, even if included.
+                    items:
+                      maxLength: 63
+                      pattern: ^[-a-z0-9*?]+$
+                      type: string
+                    type: array
+                type: object
+                description: Which namespaces are reported on and repaired.
+              repairs:
+                properties:
+                  mode:
+                    default: Auto
+                    description: Auto makes the repairs that are safe. DryRun shows each patch and changes nothing.
+                    enum:
+                    - Auto
+                    - DryRun
+                    type: string
+                  enable:
+                    description: Opt-in actions to switch on. RelocateImage, RestoreRoleAnnotation and ReplaceDNSAddress are
+                      on already.
+                    items:
+                      enum:
+                      - RelocateImage
+                      - RestoreRoleAnnotation
+                      - ReplaceDNSAddress
+                      - RelocateWorkingImage
+                      - RestartWorkload
+                      - RollBackImage
+                      - BridgeDNS
+                      type: string
+                    type: array
+                  disable:
+                    description: Actions to switch off. This wins over enable.
+                    items:
+                      enum:
+                      - RelocateImage
+                      - RestoreRoleAnnotation
+                      - ReplaceDNSAddress
+                      - RelocateWorkingImage
+                      - RestartWorkload
+                      - RollBackImage
+                      - BridgeDNS
+                      type: string
+                    type: array
+                  maxPerHour:
+                    default: 10
+                    description: The most repairs in any hour. kube-system has a budget of this size to itself.
+                    maximum: 1000
+                    minimum: 0
+                    type: integer
+                  verifyTimeout:
+                    default: 10m
+                    description: How long a repair has to show that it worked. One that has cost pods by then is undone.
+                    maxLength: 18
+                    pattern: ^([0-9]{1,5}(h|m|s)){1,3}$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be at least 1s, written like 90s or 5m
+                      rule: duration(self) >= duration('1s')
+                type: object
+                description: What may be changed, and how often.
+              serviceAccounts:
+                description: Service accounts that must carry a role annotation.
+                items:
+                  properties:
+                    namespace:
+                      description: The service account's namespace.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    name:
+                      description: The service account's name.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    roleArn:
+                      description: The role that its eks.amazonaws.com/role-arn annotation must name.
+                      maxLength: 2048
+                      pattern: ^arn:aws(-[a-z]+)*:iam::[0-9]{12}:role/([!-~]+/)?[A-Za-z0-9_+=,.@-]{1,64}$
+                      type: string
+                  required:
+                  - namespace
+                  - name
+                  - roleArn
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - namespace
+                - name
+                x-kubernetes-list-type: map
+              runners:
+                description: CI runners whose job pods must act as a role.
+                items:
+                  properties:
+                    name:
+                      description: A name for this runner in findings.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    namespace:
+                      default: '*'
+                      description: Where its job pods run. * and ? are wildcards.
+                      maxLength: 63
+                      pattern: ^[-a-z0-9*?]+$
+                      type: string
+                    selector:
+                      properties:
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that a pod must all have.
+                          type: object
+                        matchExpressions:
+                          description: Requirements that a pod must all meet.
+                          items:
+                            properties:
+                              key:
+                                description: The label's key.
+                                maxLength: 317
+                                minLength: 1
+                                type: string
+                              operator:
+                                description: How the label is compared.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: The values for In and NotIn.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                      type: object
+                      description: 'Its job pods'' labels. Unset: the marks of GitLab, GitHub ARC, Jenkins, Buildkite and
+                        Atlantis job pods.'
+                    serviceAccount:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                      description: The account its jobs must run under. With roleArn and no wildcard, this also declares the
+                        annotation.
+                    roleArn:
+                      maxLength: 2048
+                      pattern: ^arn:aws(-[a-z]+)*:iam::[0-9]{12}:role/([!-~]+/)?[A-Za-z0-9_+=,.@-]{1,64}$
+                      type: string
+                      description: The role its jobs must act as.
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              dns:
+                properties:
+                  service:
+                    properties:
+                      namespace:
+                        default: kube-system
+                        description: The Service's namespace.
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                      name:
+                        default: kube-dns
+                        description: The Service's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                    type: object
+                    description: The Service whose address pods should use as their resolver.
+                  stale:
+                    description: Former cluster DNS addresses.
+                    items:
+                      anyOf:
+                      - format: ipv4
+                      - format: ipv6
+                      pattern: ^((0|[1-9][0-9]{0,2})(\.(0|[1-9][0-9]{0,2})){3}|[0-9a-fA-F]*:[0-9a-fA-F:]+)$
+                      type: string
+                    type: array
+                  allowed:
+                    description: Resolvers that are fine. They are never reported or replaced.
+                    items:
+                      anyOf:
+                      - format: ipv4
+                      - format: ipv6
+                      pattern: ^((0|[1-9][0-9]{0,2})(\.(0|[1-9][0-9]{0,2})){3}|[0-9a-fA-F]*:[0-9a-fA-F:]+)$
+                      type: string
+                    type: array
+                  probe:
+                    default: true
+                    description: Run short-lived probe pods to learn each node group's resolver. Works only inside a cluster.
+                    type: boolean
+                type: object
+                description: How cluster DNS is set up.
+              amis:
+                description: AMI look-ups that your infrastructure code relies on.
+                items:
+                  properties:
+                    amiType:
+                      maxLength: 64
+                      pattern: ^[A-Za-z0-9_]+$
+                      type: string
+                      description: An EKS amiType, such as AL2023_x86_64_STANDARD.
+                    version:
+                      pattern: ^1\.[1-9][0-9]{1,2}$
+                      type: string
+                      description: 'The Kubernetes version, in quotes, such as "1.30". Unset: the cluster''s.'
+                    parameter:
+                      maxLength: 1011
+                      minLength: 1
+                      type: string
+                      description: An SSM parameter, exactly as your infrastructure code asks for it.
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give either amiType (with an optional version) or parameter
+                    rule: 'has(self.parameter) ? !has(self.amiType) && !has(self.version) : has(self.amiType)'
+                maxItems: 100
+                type: array
+              ignore:
+                description: Findings to leave out. They are counted in summary.ignored and never repaired.
+                items:
+                  properties:
+                    code:
+                      maxLength: 64
+                      pattern: ^[A-Z][A-Za-z0-9]+$
+                      type: string
+                      description: 'The finding''s code. Unset: any.'
+                    namespace:
+                      maxLength: 63
+                      pattern: ^[-a-z0-9*?]+$
+                      type: string
+                      description: 'The object''s namespace. * and ? are wildcards. Unset: any.'
+                    name:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                      description: 'The object''s name. * and ? are wildcards. Unset: any.'
+                    reason:
+                      maxLength: 1024
+                      type: string
+                      description: Why, for the next reader.
+                    until:
+                      format: date-time
+                      type: string
+                      description: When the rule ends, such as "2027-03-31T00:00:00Z".
+                  type: object
+                type: array
+            type: object
+            default: {}
+          status:
+            description: What the last pass found and did.
+            properties:
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this describes.
+                type: integer
+              lastCheckTime:
+                format: date-time
+                type: string
+                description: When the pass that wrote this ran.
+              lastHandledRequest:
+                type: string
+                description: The latest ekshealth.io/requested-at value that a full pass has answered.
+              cluster:
+                properties:
+                  name:
+                    type: string
+                    description: The cluster's name in EKS.
+                  region:
+                    type: string
+                    description: The region that images are judged against.
+                  version:
+                    type: string
+                    description: The API server's Kubernetes version.
+                  dnsAddress:
+                    type: string
+                    description: The DNS Service's address.
+                  formerDnsAddresses:
+                    items:
+                      type: string
+                    type: array
+                    description: Addresses that the DNS Service was seen to have before.
+                type: object
+                description: What is known of the cluster.
+              summary:
+                properties:
+                  critical:
+                    default: 0
+                    description: Critical findings.
+                    type: integer
+                  warning:
+                    default: 0
+                    description: Warnings.
+                    type: integer
+                  info:
+                    default: 0
+                    description: Findings that are only worth knowing.
+                    type: integer
+                  ignored:
+                    default: 0
+                    description: Findings that spec.ignore left out.
+                    type: integer
+                type: object
+                description: The full counts, even when the lists are capped.
+              conditions:
+                description: One for each family, and Ready, the worst of them.
+                items:
+                  properties:
+                    type:
+                      description: Ready, or a family's name followed by Healthy.
+                      type: string
+                    status:
+                      description: False with a Critical finding, else Unknown if a source is failing, else True.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The worst finding's code, or Healthy, PartlyChecked, SourceFailing, CheckFailed, Suspended
+                        or InvalidSpec.
+                      type: string
+                    message:
+                      description: The same in words.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that it was judged under.
+                      type: integer
+                    lastTransitionTime:
+                      description: When its status last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              findings:
+                description: One for each cause, worst first.
+                items:
+                  properties:
+                    code:
+                      description: What is wrong. `ekshealth explain CODE` says more.
+                      type: string
+                    family:
+                      enum:
+                      - Images
+                      - Identity
+                      - DNS
+                      - Nodes
+                      - Addons
+                      type: string
+                      description: The condition that it counts towards.
+                    severity:
+                      enum:
+                      - Critical
+                      - Warning
+                      - Info
+                      type: string
+                      description: 'Critical: broken, or certain to break. Warning: at risk. Info: worth knowing.'
+                    object:
+                      properties:
+                        kind:
+                          description: A Kubernetes kind, or one such as Runner, NodeGroup or IAMRole.
+                          type: string
+                        namespace:
+                          type: string
+                          description: Absent for what has no namespace.
+                        name:
+                          description: The object's name.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                      description: Where the cause lies.
+                    message:
+                      description: What is wrong, with the found and the expected value.
+                      type: string
+                    hint:
+                      type: string
+                      description: What a person should do. Lines after the first are commands or settings to paste.
+                    evidence:
+                      description: What was looked at, and what it showed.
+                      items:
+                        type: string
+                      type: array
+                    effects:
+                      items:
+                        type: string
+                      type: array
+                      description: Other faults that follow from this one, and are not reported on their own.
+                    since:
+                      description: When it was first seen.
+                      format: date-time
+                      type: string
+                    lastSeen:
+                      format: date-time
+                      type: string
+                      description: 'For a runner: when the latest job that showed it was created.'
+                    affected:
+                      properties:
+                        count:
+                          description: How many pods or nodes.
+                          type: integer
+                        nodeGroups:
+                          description: Their managed node groups or Karpenter pools.
+                          items:
+                            type: string
+                          type: array
+                        sample:
+                          description: A few of their names.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - count
+                      type: object
+                      description: The pods or nodes that it touches.
+                    repair:
+                      properties:
+                        action:
+                          description: The repair action.
+                          type: string
+                        state:
+                          enum:
+                          - Planned
+                          - Held
+                          - Applied
+                          - Failed
+                          type: string
+                          description: 'Planned: it would be applied now. Held: see reason. Applied: being verified. Failed:
+                            it did not help.'
+                        reason:
+                          enum:
+                          - DryRun
+                          - Disabled
+                          - Owned
+                          - Unverified
+                          - Forbidden
+                          - BudgetSpent
+                          - Waiting
+                          - Contested
+                          type: string
+                          description: Why it is held.
+                        message:
+                          type: string
+                          description: What it does, or what it waits for.
+                        target:
+                          properties:
+                            kind:
+                              description: A Kubernetes kind, or one such as Runner, NodeGroup or IAMRole.
+                              type: string
+                            namespace:
+                              type: string
+                              description: Absent for what has no namespace.
+                            name:
+                              description: The object's name.
+                              type: string
+                          required:
+                          - kind
+                          - name
+                          type: object
+                          description: The object that it changes, if that is not the finding's own.
+                        patch:
+                          type: string
+                          description: The exact strategic merge patch, or the object to create.
+                      required:
+                      - action
+                      - state
+                      type: object
+                      description: Absent if there is no repair for it.
+                  required:
+                  - code
+                  - family
+                  - severity
+                  - object
+                  - message
+                  - since
+                  type: object
+                type: array
+              unchecked:
+                description: What could not be looked at.
+                items:
+                  properties:
+                    check:
+                      description: What was not checked.
+                      type: string
+                    reason:
+                      description: Why not.
+                      type: string
+                  required:
+                  - check
+                  - reason
+                  type: object
+                type: array
+              repairHistory:
+                description: Recent repairs, newest first.
+                items:
+                  properties:
+                    action:
+                      description: The repair action.
+                      type: string
+                    object:
+                      properties:
+                        kind:
+                          description: A Kubernetes kind, or one such as Runner, NodeGroup or IAMRole.
+                          type: string
+                        namespace:
+                          type: string
+                          description: Absent for what has no namespace.
+                        name:
+                          description: The object's name.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                      description: The object that was changed.
+                    before:
+                      description: The value that was found.
+                      type: string
+                    after:
+                      description: The value that was written.
+                      type: string
+                    time:
+                      description: When.
+                      format: date-time
+                      type: string
+                    result:
+                      enum:
+                      - Pending
+                      - Applied
+                      - Succeeded
+                      - Failed
+                      - Reverted
+                      type: string
+                      description: 'Pending: about to be made. Applied: being verified. Then Succeeded, Failed, or Reverted
+                        by someone else.'
+                    message:
+                      type: string
+                      description: How the result came about.
+                    undone:
+                      type: boolean
+                      description: 'For a repair that cost pods: false while the undo is owed, true once it is made.'
+                    contested:
+                      type: boolean
+                      description: True once it has been reverted too often to be tried again.
+                    epoch:
+                      default: ''
+                      description: A digest of the generation and requested-at. Failed and Contested hold for as long as it
+                        is current.
+                      type: string
+                    verb:
+                      enum:
+                      - patch
+                      - create
+                      - delete
+                      type: string
+                      description: 'While it is open: how the object is changed.'
+                    patch:
+                      type: string
+                      description: 'While it is open: what is written.'
+                    undo:
+                      type: string
+                      description: 'While it is open: the patch that takes it back.'
+                    uid:
+                      type: string
+                      description: 'While it is open: the object''s UID.'
+                    revision:
+                      type: string
+                      description: 'While it is pending: the object''s generation, or else its resourceVersion, before the
+                        write.'
+                    resourceVersion:
+                      type: string
+                      description: 'While it is open: the object''s resourceVersion after the write.'
+                    availableBefore:
+                      type: integer
+                      description: 'While it is open, for a repair that rolls pods: how many were available.'
+                  required:
+                  - action
+                  - object
+                  - before
+                  - after
+                  - time
+                  - result
+                  type: object
+                type: array
+              amis:
+                description: The look-ups in spec.amis.
+                items:
+                  properties:
+                    parameter:
+                      description: The SSM parameter.
+                      type: string
+                    imageId:
+                      type: string
+                      description: The AMI that it names. Absent without AWS.
+                  required:
+                  - parameter
+                  type: object
+                type: array
+            type: object
+            default:
+              observedGeneration: -1
+        x-kubernetes-validations:
+        - rule: self.metadata.name == 'cluster'
+          message: 'metadata.name must be ''cluster'': there is one EKSHealth for a cluster, so that repairs share one budget'

@@ -1,0 +1,1173 @@
+# Written by deploy/render. Do not edit.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: ekshealth
+  labels:
+    # The lower Pod Security levels forbid the host network.
+    pod-security.kubernetes.io/enforce: privileged
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: ekshealth
+  namespace: "ekshealth"
+  labels:
+    app.kubernetes.io/name: ekshealth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: ekshealths.ekshealth.io
+spec:
+  group: ekshealth.io
+  names:
+    kind: EKSHealth
+    listKind: EKSHealthList
+    plural: ekshealths
+    singular: ekshealth
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="ImagesHealthy")].status
+      name: Images
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="IdentityHealthy")].status
+      name: Identity
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="DNSHealthy")].status
+      name: DNS
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="NodesHealthy")].status
+      name: Nodes
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="AddonsHealthy")].status
+      name: Addons
+      type: string
+    - jsonPath: .status.summary.critical
+      name: Critical
+      type: integer
+    - jsonPath: .status.summary.warning
+      name: Warning
+      type: integer
+    - jsonPath: .status.summary.info
+      name: Info
+      type: integer
+    - jsonPath: .status.lastCheckTime
+      name: Checked
+      type: date
+    - jsonPath: .status.cluster.region
+      name: Region
+      priority: 1
+      type: string
+    - jsonPath: .status.findings[0].code
+      name: Worst
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The health of this EKS cluster's images, identity, DNS, nodes
+          and add-ons.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            default: {}
+            description: What to check and what may be repaired. An empty spec covers
+              all that Kubernetes alone can show.
+            properties:
+              amis:
+                description: AMI look-ups that your infrastructure code relies on.
+                items:
+                  properties:
+                    amiType:
+                      description: An EKS amiType, such as AL2023_x86_64_STANDARD.
+                      maxLength: 64
+                      pattern: ^[A-Za-z0-9_]+$
+                      type: string
+                    parameter:
+                      description: An SSM parameter, exactly as your infrastructure
+                        code asks for it.
+                      maxLength: 1011
+                      minLength: 1
+                      type: string
+                    version:
+                      description: 'The Kubernetes version, in quotes, such as "1.30".
+                        Unset: the cluster''s.'
+                      pattern: ^1\.[1-9][0-9]{1,2}$
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give either amiType (with an optional version) or parameter
+                    rule: 'has(self.parameter) ? !has(self.amiType) && !has(self.version)
+                      : has(self.amiType)'
+                maxItems: 100
+                type: array
+              cluster:
+                description: Which EKS cluster this is.
+                properties:
+                  name:
+                    description: The cluster's name in EKS. Setting it turns on the
+                      checks that ask AWS.
+                    maxLength: 100
+                    pattern: ^[0-9A-Za-z][A-Za-z0-9_-]*$
+                    type: string
+                  region:
+                    description: 'The AWS region. Unset: the nodes'' region label,
+                      then AWS_REGION or AWS_DEFAULT_REGION.'
+                    maxLength: 32
+                    pattern: ^[a-z]{2,4}(-[a-z]+)+-[0-9]{1,2}$
+                    type: string
+                type: object
+              dns:
+                description: How cluster DNS is set up.
+                properties:
+                  allowed:
+                    description: Resolvers that are fine. They are never reported
+                      or replaced.
+                    items:
+                      anyOf:
+                      - format: ipv4
+                      - format: ipv6
+                      pattern: ^((0|[1-9][0-9]{0,2})(\.(0|[1-9][0-9]{0,2})){3}|[0-9a-fA-F]*:[0-9a-fA-F:]+)$
+                      type: string
+                    type: array
+                  probe:
+                    default: true
+                    description: Run short-lived probe pods to learn each node group's
+                      resolver. Works only inside a cluster.
+                    type: boolean
+                  service:
+                    description: The Service whose address pods should use as their
+                      resolver.
+                    properties:
+                      name:
+                        default: kube-dns
+                        description: The Service's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      namespace:
+                        default: kube-system
+                        description: The Service's namespace.
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                    type: object
+                  stale:
+                    description: Former cluster DNS addresses.
+                    items:
+                      anyOf:
+                      - format: ipv4
+                      - format: ipv6
+                      pattern: ^((0|[1-9][0-9]{0,2})(\.(0|[1-9][0-9]{0,2})){3}|[0-9a-fA-F]*:[0-9a-fA-F:]+)$
+                      type: string
+                    type: array
+                type: object
+              gracePeriod:
+                default: 2m
+                description: How long a symptom, such as an unready pod, must last
+                  to be reported. Wrong configuration counts at once.
+                maxLength: 18
+                pattern: ^([0-9]{1,5}(h|m|s)){1,3}$
+                type: string
+              ignore:
+                description: Findings to leave out. They are counted in summary.ignored
+                  and never repaired.
+                items:
+                  properties:
+                    code:
+                      description: 'The finding''s code. Unset: any.'
+                      maxLength: 64
+                      pattern: ^[A-Z][A-Za-z0-9]+$
+                      type: string
+                    name:
+                      description: 'The object''s name. * and ? are wildcards. Unset:
+                        any.'
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: 'The object''s namespace. * and ? are wildcards.
+                        Unset: any.'
+                      maxLength: 63
+                      pattern: ^[-a-z0-9*?]+$
+                      type: string
+                    reason:
+                      description: Why, for the next reader.
+                      maxLength: 1024
+                      type: string
+                    until:
+                      description: When the rule ends, such as "2027-03-31T00:00:00Z".
+                      format: date-time
+                      type: string
+                  type: object
+                type: array
+              interval:
+                default: 5m
+                description: How often everything is read afresh, such as 90s or 5m.
+                  Changes are noticed at once whatever this says.
+                maxLength: 18
+                pattern: ^([0-9]{1,5}(h|m|s)){1,3}$
+                type: string
+                x-kubernetes-validations:
+                - message: must be at least 1s, written like 90s or 5m
+                  rule: duration(self) >= duration('1s')
+              namespaces:
+                description: Which namespaces are reported on and repaired.
+                properties:
+                  exclude:
+                    description: Namespaces to leave alone, even if included.
+                    items:
+                      maxLength: 63
+                      pattern: ^[-a-z0-9*?]+$
+                      type: string
+                    type: array
+                  include:
+                    default:
+                    - '*'
+                    description: Namespaces to report on and repair in. * and ? are
+                      wildcards.
+                    items:
+                      maxLength: 63
+                      pattern: ^[-a-z0-9*?]+$
+                      type: string
+                    type: array
+                type: object
+              repairs:
+                description: What may be changed, and how often.
+                properties:
+                  disable:
+                    description: Actions to switch off. This wins over enable.
+                    items:
+                      enum:
+                      - RelocateImage
+                      - RestoreRoleAnnotation
+                      - ReplaceDNSAddress
+                      - RelocateWorkingImage
+                      - RestartWorkload
+                      - RollBackImage
+                      - BridgeDNS
+                      type: string
+                    type: array
+                  enable:
+                    description: Opt-in actions to switch on. RelocateImage, RestoreRoleAnnotation
+                      and ReplaceDNSAddress are on already.
+                    items:
+                      enum:
+                      - RelocateImage
+                      - RestoreRoleAnnotation
+                      - ReplaceDNSAddress
+                      - RelocateWorkingImage
+                      - RestartWorkload
+                      - RollBackImage
+                      - BridgeDNS
+                      type: string
+                    type: array
+                  maxPerHour:
+                    default: 10
+                    description: The most repairs in any hour. kube-system has a budget
+                      of this size to itself.
+                    maximum: 1000
+                    minimum: 0
+                    type: integer
+                  mode:
+                    default: Auto
+                    description: Auto makes the repairs that are safe. DryRun shows
+                      each patch and changes nothing.
+                    enum:
+                    - Auto
+                    - DryRun
+                    type: string
+                  verifyTimeout:
+                    default: 10m
+                    description: How long a repair has to show that it worked. One
+                      that has cost pods by then is undone.
+                    maxLength: 18
+                    pattern: ^([0-9]{1,5}(h|m|s)){1,3}$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be at least 1s, written like 90s or 5m
+                      rule: duration(self) >= duration('1s')
+                type: object
+              runners:
+                description: CI runners whose job pods must act as a role.
+                items:
+                  properties:
+                    name:
+                      description: A name for this runner in findings.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    namespace:
+                      default: '*'
+                      description: Where its job pods run. * and ? are wildcards.
+                      maxLength: 63
+                      pattern: ^[-a-z0-9*?]+$
+                      type: string
+                    roleArn:
+                      description: The role its jobs must act as.
+                      maxLength: 2048
+                      pattern: ^arn:aws(-[a-z]+)*:iam::[0-9]{12}:role/([!-~]+/)?[A-Za-z0-9_+=,.@-]{1,64}$
+                      type: string
+                    selector:
+                      description: 'Its job pods'' labels. Unset: the marks of GitLab,
+                        GitHub ARC, Jenkins, Buildkite and Atlantis job pods.'
+                      properties:
+                        matchExpressions:
+                          description: Requirements that a pod must all meet.
+                          items:
+                            properties:
+                              key:
+                                description: The label's key.
+                                maxLength: 317
+                                minLength: 1
+                                type: string
+                              operator:
+                                description: How the label is compared.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: The values for In and NotIn.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that a pod must all have.
+                          type: object
+                      type: object
+                    serviceAccount:
+                      description: The account its jobs must run under. With roleArn
+                        and no wildcard, this also declares the annotation.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              serviceAccounts:
+                description: Service accounts that must carry a role annotation.
+                items:
+                  properties:
+                    name:
+                      description: The service account's name.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    namespace:
+                      description: The service account's namespace.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    roleArn:
+                      description: The role that its eks.amazonaws.com/role-arn annotation
+                        must name.
+                      maxLength: 2048
+                      pattern: ^arn:aws(-[a-z]+)*:iam::[0-9]{12}:role/([!-~]+/)?[A-Za-z0-9_+=,.@-]{1,64}$
+                      type: string
+                  required:
+                  - namespace
+                  - name
+                  - roleArn
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - namespace
+                - name
+                x-kubernetes-list-type: map
+              suspend:
+                default: false
+                description: True stops all checks and repairs, and turns every condition
+                  Unknown.
+                type: boolean
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What the last pass found and did.
+            properties:
+              amis:
+                description: The look-ups in spec.amis.
+                items:
+                  properties:
+                    imageId:
+                      description: The AMI that it names. Absent without AWS.
+                      type: string
+                    parameter:
+                      description: The SSM parameter.
+                      type: string
+                  required:
+                  - parameter
+                  type: object
+                type: array
+              cluster:
+                description: What is known of the cluster.
+                properties:
+                  dnsAddress:
+                    description: The DNS Service's address.
+                    type: string
+                  formerDnsAddresses:
+                    description: Addresses that the DNS Service was seen to have before.
+                    items:
+                      type: string
+                    type: array
+                  name:
+                    description: The cluster's name in EKS.
+                    type: string
+                  region:
+                    description: The region that images are judged against.
+                    type: string
+                  version:
+                    description: The API server's Kubernetes version.
+                    type: string
+                type: object
+              conditions:
+                description: One for each family, and Ready, the worst of them.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When its status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The same in words.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that it was judged under.
+                      type: integer
+                    reason:
+                      description: The worst finding's code, or Healthy, PartlyChecked,
+                        SourceFailing, CheckFailed, Suspended or InvalidSpec.
+                      type: string
+                    status:
+                      description: False with a Critical finding, else Unknown if
+                        a source is failing, else True.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: Ready, or a family's name followed by Healthy.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              findings:
+                description: One for each cause, worst first.
+                items:
+                  properties:
+                    affected:
+                      description: The pods or nodes that it touches.
+                      properties:
+                        count:
+                          description: How many pods or nodes.
+                          type: integer
+                        nodeGroups:
+                          description: Their managed node groups or Karpenter pools.
+                          items:
+                            type: string
+                          type: array
+                        sample:
+                          description: A few of their names.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - count
+                      type: object
+                    code:
+                      description: What is wrong. `ekshealth explain CODE` says more.
+                      type: string
+                    effects:
+                      description: Other faults that follow from this one, and are
+                        not reported on their own.
+                      items:
+                        type: string
+                      type: array
+                    evidence:
+                      description: What was looked at, and what it showed.
+                      items:
+                        type: string
+                      type: array
+                    family:
+                      description: The condition that it counts towards.
+                      enum:
+                      - Images
+                      - Identity
+                      - DNS
+                      - Nodes
+                      - Addons
+                      type: string
+                    hint:
+                      description: What a person should do. Lines after the first
+                        are commands or settings to paste.
+                      type: string
+                    lastSeen:
+                      description: 'For a runner: when the latest job that showed
+                        it was created.'
+                      format: date-time
+                      type: string
+                    message:
+                      description: What is wrong, with the found and the expected
+                        value.
+                      type: string
+                    object:
+                      description: Where the cause lies.
+                      properties:
+                        kind:
+                          description: A Kubernetes kind, or one such as Runner, NodeGroup
+                            or IAMRole.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: Absent for what has no namespace.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    repair:
+                      description: Absent if there is no repair for it.
+                      properties:
+                        action:
+                          description: The repair action.
+                          type: string
+                        message:
+                          description: What it does, or what it waits for.
+                          type: string
+                        patch:
+                          description: The exact strategic merge patch, or the object
+                            to create.
+                          type: string
+                        reason:
+                          description: Why it is held.
+                          enum:
+                          - DryRun
+                          - Disabled
+                          - Owned
+                          - Unverified
+                          - Forbidden
+                          - BudgetSpent
+                          - Waiting
+                          - Contested
+                          type: string
+                        state:
+                          description: 'Planned: it would be applied now. Held: see
+                            reason. Applied: being verified. Failed: it did not help.'
+                          enum:
+                          - Planned
+                          - Held
+                          - Applied
+                          - Failed
+                          type: string
+                        target:
+                          description: The object that it changes, if that is not
+                            the finding's own.
+                          properties:
+                            kind:
+                              description: A Kubernetes kind, or one such as Runner,
+                                NodeGroup or IAMRole.
+                              type: string
+                            name:
+                              description: The object's name.
+                              type: string
+                            namespace:
+                              description: Absent for what has no namespace.
+                              type: string
+                          required:
+                          - kind
+                          - name
+                          type: object
+                      required:
+                      - action
+                      - state
+                      type: object
+                    severity:
+                      description: 'Critical: broken, or certain to break. Warning:
+                        at risk. Info: worth knowing.'
+                      enum:
+                      - Critical
+                      - Warning
+                      - Info
+                      type: string
+                    since:
+                      description: When it was first seen.
+                      format: date-time
+                      type: string
+                  required:
+                  - code
+                  - family
+                  - severity
+                  - object
+                  - message
+                  - since
+                  type: object
+                type: array
+              lastCheckTime:
+                description: When the pass that wrote this ran.
+                format: date-time
+                type: string
+              lastHandledRequest:
+                description: The latest ekshealth.io/requested-at value that a full
+                  pass has answered.
+                type: string
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this describes.
+                type: integer
+              repairHistory:
+                description: Recent repairs, newest first.
+                items:
+                  properties:
+                    action:
+                      description: The repair action.
+                      type: string
+                    after:
+                      description: The value that was written.
+                      type: string
+                    availableBefore:
+                      description: 'While it is open, for a repair that rolls pods:
+                        how many were available.'
+                      type: integer
+                    before:
+                      description: The value that was found.
+                      type: string
+                    contested:
+                      description: True once it has been reverted too often to be
+                        tried again.
+                      type: boolean
+                    epoch:
+                      default: ""
+                      description: A digest of the generation and requested-at. Failed
+                        and Contested hold for as long as it is current.
+                      type: string
+                    message:
+                      description: How the result came about.
+                      type: string
+                    object:
+                      description: The object that was changed.
+                      properties:
+                        kind:
+                          description: A Kubernetes kind, or one such as Runner, NodeGroup
+                            or IAMRole.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: Absent for what has no namespace.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    patch:
+                      description: 'While it is open: what is written.'
+                      type: string
+                    resourceVersion:
+                      description: 'While it is open: the object''s resourceVersion
+                        after the write.'
+                      type: string
+                    result:
+                      description: 'Pending: about to be made. Applied: being verified.
+                        Then Succeeded, Failed, or Reverted by someone else.'
+                      enum:
+                      - Pending
+                      - Applied
+                      - Succeeded
+                      - Failed
+                      - Reverted
+                      type: string
+                    revision:
+                      description: 'While it is pending: the object''s generation,
+                        or else its resourceVersion, before the write.'
+                      type: string
+                    time:
+                      description: When.
+                      format: date-time
+                      type: string
+                    uid:
+                      description: 'While it is open: the object''s UID.'
+                      type: string
+                    undo:
+                      description: 'While it is open: the patch that takes it back.'
+                      type: string
+                    undone:
+                      description: 'For a repair that cost pods: false while the undo
+                        is owed, true once it is made.'
+                      type: boolean
+                    verb:
+                      description: 'While it is open: how the object is changed.'
+                      enum:
+                      - patch
+                      - create
+                      - delete
+                      type: string
+                  required:
+                  - action
+                  - object
+                  - before
+                  - after
+                  - time
+                  - result
+                  type: object
+                type: array
+              summary:
+                description: The full counts, even when the lists are capped.
+                properties:
+                  critical:
+                    default: 0
+                    description: Critical findings.
+                    type: integer
+                  ignored:
+                    default: 0
+                    description: Findings that spec.ignore left out.
+                    type: integer
+                  info:
+                    default: 0
+                    description: Findings that are only worth knowing.
+                    type: integer
+                  warning:
+                    default: 0
+                    description: Warnings.
+                    type: integer
+                type: object
+              unchecked:
+                description: What could not be looked at.
+                items:
+                  properties:
+                    check:
+                      description: What was not checked.
+                      type: string
+                    reason:
+                      description: Why not.
+                      type: string
+                  required:
+                  - check
+                  - reason
+                  type: object
+                type: array
+            type: object
+        type: object
+        x-kubernetes-validations:
+        - message: 'metadata.name must be ''cluster'': there is one EKSHealth for
+            a cluster, so that repairs share one budget'
+          rule: self.metadata.name == 'cluster'
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ekshealth-observe
+  labels:
+    app.kubernetes.io/name: ekshealth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [ekshealth.io]
+    resources: [ekshealths]
+    verbs: [get, list, watch]
+  - apiGroups: [ekshealth.io]
+    resources: [ekshealths/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events, nodes, pods, serviceaccounts, services]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [controllerrevisions, replicasets]
+    verbs: [list]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [list]
+  - apiGroups: [crd.k8s.amazonaws.com]
+    resources: [eniconfigs]
+    verbs: [list]
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses]
+    verbs: [list]
+  # A review asks a question, and stores nothing.
+  - apiGroups: [authorization.k8s.io]
+    resources: [selfsubjectaccessreviews, subjectaccessreviews]
+    verbs: [create]
+  - nonResourceURLs: [/version]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ekshealth-repair
+  labels:
+    app.kubernetes.io/name: ekshealth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, statefulsets]
+    verbs: [get, patch]
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: ekshealth-observe
+  labels:
+    app.kubernetes.io/name: ekshealth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: ekshealth-observe}
+subjects:
+  - {kind: ServiceAccount, name: ekshealth, namespace: "ekshealth"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: ekshealth-repair
+  labels:
+    app.kubernetes.io/name: ekshealth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: ekshealth-repair}
+subjects:
+  - {kind: ServiceAccount, name: ekshealth, namespace: "ekshealth"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: ekshealth-observe-dns
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: ekshealth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [coredns, node-local-dns]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: ekshealth-events
+  namespace: "default"
+  labels:
+    app.kubernetes.io/name: ekshealth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # Events about a cluster-scoped object, such as the EKSHealth, live in this namespace.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: ekshealth-leader
+  namespace: "ekshealth"
+  labels:
+    app.kubernetes.io/name: ekshealth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [ekshealth]
+    verbs: [get, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: ekshealth-probe
+  namespace: "ekshealth"
+  labels:
+    app.kubernetes.io/name: ekshealth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: ekshealth-repair-dns
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: ekshealth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [node-local-dns]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: ekshealth-observe-dns
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: ekshealth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: ekshealth-observe-dns}
+subjects:
+  - {kind: ServiceAccount, name: ekshealth, namespace: "ekshealth"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: ekshealth-events
+  namespace: "default"
+  labels:
+    app.kubernetes.io/name: ekshealth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: ekshealth-events}
+subjects:
+  - {kind: ServiceAccount, name: ekshealth, namespace: "ekshealth"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: ekshealth-leader
+  namespace: "ekshealth"
+  labels:
+    app.kubernetes.io/name: ekshealth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: ekshealth-leader}
+subjects:
+  - {kind: ServiceAccount, name: ekshealth, namespace: "ekshealth"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: ekshealth-probe
+  namespace: "ekshealth"
+  labels:
+    app.kubernetes.io/name: ekshealth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: ekshealth-probe}
+subjects:
+  - {kind: ServiceAccount, name: ekshealth, namespace: "ekshealth"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: ekshealth-repair-dns
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: ekshealth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: ekshealth-repair-dns}
+subjects:
+  - {kind: ServiceAccount, name: ekshealth, namespace: "ekshealth"}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: ekshealth-metrics
+  namespace: "ekshealth"
+  labels:
+    app.kubernetes.io/name: ekshealth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    prometheus.io/scrape: "true"
+    prometheus.io/port: "9750"
+    prometheus.io/path: /metrics
+spec:
+  # Headless: only the leader exports findings, so each replica must be scraped, not a random one.
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: ekshealth
+    app.kubernetes.io/component: operator
+  ports:
+    - {name: metrics, port: 9750, targetPort: metrics}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: ekshealth
+  namespace: "ekshealth"
+  labels:
+    app.kubernetes.io/name: ekshealth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 1
+  # Never an extra pod: on the host network it would wait for a port that the old one holds.
+  strategy:
+    type: Recreate
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: ekshealth
+      app.kubernetes.io/component: operator
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: operator
+        app.kubernetes.io/name: ekshealth
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      serviceAccountName: ekshealth
+      hostNetwork: true
+      dnsPolicy: Default
+      enableServiceLinks: false
+      priorityClassName: "system-cluster-critical"
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - key: node.kubernetes.io/not-ready
+          operator: Exists
+        - key: node.kubernetes.io/network-unavailable
+          operator: Exists
+        - effect: NoExecute
+          key: node.kubernetes.io/unreachable
+          operator: Exists
+          tolerationSeconds: 60
+        - key: CriticalAddonsOnly
+          operator: Exists
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: ekshealth
+                    app.kubernetes.io/component: operator
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: operator
+          image: "localhost/ekshealth:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - run
+            - --listen=:9750
+            - --log-format=json
+            - --log-level=info
+            - --leader-elect
+          env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - name: EKSHEALTH_PROBE_IMAGE
+              value: "localhost/ekshealth:0.1.0"
+            - name: AWS_EC2_METADATA_DISABLED
+              value: "true"
+          ports:
+            - name: metrics
+              containerPort: 9750
+              # Keeps the scheduler from putting two replicas on one node.
+              hostPort: 9750
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 20
+            timeoutSeconds: 10
+            failureThreshold: 3
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 50m
+              memory: 128Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: tmp
+          emptyDir: {sizeLimit: 16Mi}
