@@ -1,11 +1,16 @@
-"""Which IAM role a node acts as."""
+"""Which IAM role a node acts as, and what to do when IAM refuses a role something."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from ekshealth.checks.scan import Scan
+from ekshealth.eks.arns import RoleArn
 from ekshealth.observe.aws.eks import DescribeNodeGroup
 from ekshealth.observe.aws.instances import DescribeInstance, Instance, ProfileRole
+from ekshealth.observe.aws.simulator import Decision, Layer
 from ekshealth.observe.records.cluster import Node
+from ekshealth.text import command, listed
 
 
 def sample_instance(scan: Scan, nodes: Sequence[Node]) -> Instance | None:
@@ -22,3 +27,107 @@ def node_role(scan: Scan, nodes: Sequence[Node]) -> str | None:
         return group.role_arn
     instance = sample_instance(scan, nodes)
     return scan.ask(ProfileRole(instance.profile_arn)) if instance and instance.profile_arn else None
+
+
+def role_name(role_arn: str) -> str:
+    return role_arn.rpartition("/")[2]
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """What the simulator refuses a role, in words."""
+
+    actions: tuple[str, ...]
+    summary: str
+    """A clause with no full stop: `role NAME is refused ACTION by LAYER`."""
+    advice: str
+    """Sentences on one line."""
+    commands: tuple[str, ...]
+    evidence: tuple[str, ...]
+    certain: bool
+    """False if every refusal hangs on a condition that the simulator had no value for."""
+
+    @property
+    def hint(self) -> str:
+        return "\n".join((self.advice, *self.commands))
+
+
+def word_refusal(role_arn: str, decisions: Iterable[Decision], managed_policy: str | None = None) -> Refusal | None:
+    """None if all is allowed. `managed_policy` is the AWS-managed policy that grants these actions, if one does."""
+    refused = [decision for decision in decisions if decision.refused_by]
+    if not refused:
+        return None
+    named = [decision for decision in refused if decision.certainly_refused] or refused
+    by_layer = {
+        layer: found for layer in Layer if (found := [d for d in named if layer in (d.refused_by, d.also_refused_by)])
+    }
+    clauses = [f"{listed(d.action for d in found)} by {layer}" for layer, found in by_layer.items()]
+    cures = [_cure(role_arn, layer, found, managed_policy) for layer, found in by_layer.items()]
+    advice = [sentence for sentence, _ in cures]
+    if by_layer.keys() != {Layer.POLICY}:
+        # The simulator gives the overall answer and the outer layers' own, but not that of the role's policies.
+        grant = f"{managed_policy} or its equal" if managed_policy else "them"
+        advice.append(f"This refusal can hide one by the role's own policies, which must grant {grant} as well.")
+    certain = named[0].certainly_refused
+    return Refusal(
+        actions=tuple(decision.action for decision in named),
+        summary=f"role {role_name(role_arn)} {'is' if certain else 'may be'} refused {', and '.join(clauses)}",
+        advice=" ".join(advice),
+        commands=tuple(dict.fromkeys(line for _, lines in cures for line in lines)),
+        evidence=tuple(_evidence(role_arn, decision) for decision in refused),
+        certain=certain,
+    )
+
+
+def grant_command(role_arn: str, actions: Sequence[str], managed_policy: str | None = None) -> str:
+    """Attaches the managed policy, or else adds an inline one that is named after its first action."""
+    role = ("--role-name", role_name(role_arn))
+    if managed_policy:
+        arn = RoleArn.parse(role_arn)
+        policy_arn = f"arn:{arn.partition if arn else 'aws'}:iam::aws:policy/{managed_policy}"
+        return command("aws", "iam", "attach-role-policy", *role, "--policy-arn", policy_arn)
+    statement = {"Effect": "Allow", "Action": list(actions), "Resource": "*"}
+    document = json.dumps({"Version": "2012-10-17", "Statement": [statement]}, separators=(",", ":"))
+    name = f"allow-{actions[0].replace(':', '-')}"
+    return command("aws", "iam", "put-role-policy", *role, "--policy-name", name, "--policy-document", document)
+
+
+def _cure(role_arn: str, layer: Layer, refused: list[Decision], managed_policy: str | None) -> tuple[str, list[str]]:
+    name, actions = role_name(role_arn), listed(decision.action for decision in refused)
+    change = f"Lift the Deny of {actions}" if any(decision.explicit for decision in refused) else f"Allow {actions}"
+    if layer is Layer.SCP:
+        arn = RoleArn.parse(role_arn)
+        target = ("--target-id", arn.account if arn else "ACCOUNT_ID", "--filter", "SERVICE_CONTROL_POLICY")
+        return (
+            f"{change} in the service control policy, from the organisation's management account; "
+            "it may be attached to a unit above this account.",
+            [
+                command("aws", "organizations", "list-policies-for-target", *target),
+                "aws organizations update-policy --policy-id POLICY_ID --content file://edited.json",
+            ],
+        )
+    if layer is Layer.BOUNDARY:
+        query = ("--query", "Role.PermissionsBoundary.PermissionsBoundaryArn", "--output", "text")
+        boundary = command("aws", "iam", "get-role", "--role-name", name, *query)
+        update = "aws iam create-policy-version --set-as-default --policy-document file://edited.json --policy-arn"
+        return (
+            f"{change} in the permissions boundary of role {name}: no attached policy can overcome a boundary.",
+            [boundary, f'{update} "$({boundary})"'],
+        )
+    advice, commands = [], []
+    if denied := [decision.action for decision in refused if decision.explicit]:
+        advice.append(f"Remove the Deny of {listed(denied)} from the policies of role {name}: no Allow overcomes it.")
+        listings = ("list-attached-role-policies", "list-role-policies")
+        commands += [command("aws", "iam", listing, "--role-name", name) for listing in listings]
+    if lacking := [decision.action for decision in refused if not decision.explicit]:
+        advice.append(f"Grant {listed(lacking)} to role {name}.")
+        commands.append(grant_command(role_arn, lacking, managed_policy))
+    return " ".join(advice), commands
+
+
+def _evidence(role_arn: str, decision: Decision) -> str:
+    layers = listed(filter(None, (decision.refused_by, decision.also_refused_by)))
+    how = "denied explicitly" if decision.explicit else "not allowed"
+    unknown = listed(decision.missing_context)
+    doubt = f" (uncertain: the simulator had no value for {unknown})" if unknown else ""
+    return f"IAM's simulator, for {role_arn}: {decision.action} is {how} by {layers}{doubt}"

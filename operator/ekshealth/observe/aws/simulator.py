@@ -22,6 +22,8 @@ class Decision:
     """Refused by a Deny, which no added Allow overcomes."""
     missing_context: tuple[str, ...] = ()
     """Condition keys that the simulator had no value for. With any, a refusal is not certain."""
+    also_refused_by: Layer | None = None
+    """The boundary, where an SCP refuses too."""
 
     @property
     def certainly_refused(self) -> bool:
@@ -32,15 +34,15 @@ def _decision(result: Reply) -> Decision:
     action = result["EvalActionName"]
     if result["EvalDecision"] == "allowed":
         return Decision(action)
-    layer = Layer.POLICY
-    if result.get("OrganizationsDecisionDetail", {}).get("AllowedByOrganizations") is False:
-        layer = Layer.SCP
-    elif result.get("PermissionsBoundaryDecisionDetail", {}).get("AllowedByPermissionsBoundary") is False:
-        layer = Layer.BOUNDARY
+    allowed_by = {
+        Layer.SCP: result.get("OrganizationsDecisionDetail", {}).get("AllowedByOrganizations"),
+        Layer.BOUNDARY: result.get("PermissionsBoundaryDecisionDetail", {}).get("AllowedByPermissionsBoundary"),
+    }
+    layers = [layer for layer, allowed in allowed_by.items() if allowed is False] or [Layer.POLICY]
     missing = set(result.get("MissingContextValues", ()))
     for per_resource in result.get("ResourceSpecificResults", ()):
         missing.update(per_resource.get("MissingContextValues", ()))
-    return Decision(action, layer, result["EvalDecision"] == "explicitDeny", tuple(sorted(missing)))
+    return Decision(action, layers[0], result["EvalDecision"] == "explicitDeny", tuple(sorted(missing)), *layers[1:])
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,44 @@
+import json
+import shlex
+
+from ekshealth.checks.roles import word_refusal
+from ekshealth.observe.aws.simulator import Decision, Layer
+
+ROLE = "arn:aws-cn:iam::111122223333:role/eks/nodes"
+
+
+def test_nothing_refused_is_no_refusal():
+    assert word_refusal(ROLE, [Decision("ecr:BatchGetImage")]) is None
+
+
+def test_a_lacking_policy_is_attached_in_the_roles_partition_and_without_its_path():
+    refusal = word_refusal(ROLE, [Decision("ecr:A", Layer.POLICY), Decision("ecr:B")], "PullOnly")
+    assert refusal.summary == "role nodes is refused ecr:A by its policies"
+    assert refusal.commands == (
+        "aws iam attach-role-policy --role-name nodes --policy-arn arn:aws-cn:iam::aws:policy/PullOnly",
+    )
+
+
+def test_without_a_managed_policy_the_actions_go_inline_as_one_shell_word():
+    [line] = word_refusal(ROLE, [Decision("ec2:AssignIpv6Addresses", Layer.POLICY)]).commands
+    assert json.loads(shlex.split(line)[-1])["Statement"][0]["Action"] == ["ec2:AssignIpv6Addresses"]
+
+
+def test_a_deny_is_not_answered_with_an_allow():
+    refusal = word_refusal(ROLE, [Decision("ecr:A", Layer.POLICY, explicit=True)], "PullOnly")
+    assert "Remove the Deny" in refusal.advice and "attach-role-policy" not in refusal.hint
+
+
+def test_outer_layers_are_all_named_and_may_hide_the_policies():
+    refusal = word_refusal(ROLE, [Decision("ecr:A", Layer.SCP, also_refused_by=Layer.BOUNDARY)], "PullOnly")
+    assert "permissions boundary" in refusal.summary and "service control policy" in refusal.summary
+    assert "--target-id 111122223333" in refusal.hint and "create-policy-version" in refusal.hint
+    assert "can hide" in refusal.advice
+
+
+def test_a_refusal_that_hangs_on_an_unknown_condition_is_not_certain():
+    doubtful = Decision("ecr:A", Layer.SCP, missing_context=("aws:SourceVpc",))
+    assert "may be refused" in word_refusal(ROLE, [doubtful]).summary
+    mixed = word_refusal(ROLE, [doubtful, Decision("ecr:B", Layer.POLICY)])
+    assert (mixed.certain, mixed.actions) == (True, ("ecr:B",))
+    assert "aws:SourceVpc" in mixed.evidence[0]
