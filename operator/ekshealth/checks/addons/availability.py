@@ -1,0 +1,132 @@
+"""Add-ons that are down. This is the symptom: any finding that names a cause absorbs it."""
+
+from collections.abc import Iterator, Sequence
+
+from ekshealth.api.status import ObjectRef, Severity
+from ekshealth.checks.addons.outages import (
+    AWS_NODE,
+    KUBE_PROXY,
+    addon_workloads,
+    crashing,
+    down_pods,
+    earliest,
+    lacks_network,
+    symptoms,
+)
+from ekshealth.checks.addons.traits import in_common
+from ekshealth.checks.faults import Fault, Outcome, Sound
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.addons import ADDON_UNAVAILABLE
+from ekshealth.eks.addons import ADDON_NAMESPACE
+from ekshealth.observe.kinds import NODES
+from ekshealth.observe.questions import Unread
+from ekshealth.observe.records.cluster import Node
+from ekshealth.observe.records.meta import find_condition
+from ekshealth.observe.records.pods import Pod
+from ekshealth.observe.records.workloads import Workload
+from ekshealth.text import command, counted, listed, one_line
+
+
+def unavailable_addons(scan: Scan) -> Iterator[Outcome]:
+    sound = []
+    for workload in addon_workloads(scan):
+        # CoreDNS belongs to the DNS family.
+        if workload.name == "coredns" or workload.desired == 0:
+            continue
+        if down := down_pods(scan, workload):
+            yield _pods_down(scan, workload, down)
+        elif fault := _pods_refused(scan, workload):
+            yield fault
+        elif workload.available >= workload.desired:
+            sound.append(workload.name)
+    if sound:
+        yield Sound(f"Every pod of {listed(sound, 10)} is available.")
+
+
+def _severity(workload: Workload) -> Severity:
+    """A DaemonSet's pod has no stand-in on its node; a Deployment works while one replica does."""
+    return Severity.CRITICAL if workload.kind == "DaemonSet" or not workload.available else Severity.WARNING
+
+
+def _nodes(scan: Scan, pods: Sequence[Pod]) -> list[Node]:
+    return list({node.name: node for node in map(scan.node_of, pods) if node}.values())
+
+
+def _pods_down(scan: Scan, workload: Workload, down: list[Pod]) -> Fault:
+    ready = [pod for pod in scan.pods_of(workload) if pod.ready and pod.active]
+    evidence = symptoms(down)
+    if not workload.up_to_date and ready and not {pod.spec for pod in down} & {pod.spec for pod in ready}:
+        evidence.append("A rollout has stalled: the pods that work come from another template.")
+    elif shared := in_common(_nodes(scan, down), _nodes(scan, ready)):
+        evidence.append(shared)
+    verb = "is" if len(down) == 1 else "are"
+    total = max(workload.desired, len(down) + len(ready))
+    return Fault(
+        ADDON_UNAVAILABLE,
+        _severity(workload),
+        workload.ref,
+        f"{len(down)} of {counted(total, 'pod')} of {workload.name} {verb} not ready.",
+        hint=_hint(down[0]),
+        evidence=tuple(evidence),
+        affected=scan.affected_pods(down),
+        since=earliest(pod.since for pod in down),
+        breaks=(workload.ref,),
+        follows=(workload.ref, *_needs(scan, workload, down)),
+    )
+
+
+def _pods_refused(scan: Scan, workload: Workload) -> Fault | None:
+    """A Deployment whose pods cannot be created has none to look at."""
+    failure = find_condition(workload.status.conditions, "ReplicaFailure")
+    if not failure or failure.status != "True" or workload.available >= workload.desired:
+        return None
+    if not scan.outlasted(failure.last_transition_time):
+        return None
+    return Fault(
+        ADDON_UNAVAILABLE,
+        _severity(workload),
+        workload.ref,
+        f"{workload.name} has {workload.available} of {counted(workload.desired, 'pod')}, and cannot create more.",
+        hint="Remove what makes the API server refuse its pods. Do not delete those that are left.",
+        evidence=(one_line(failure.message, 400),),
+        since=failure.last_transition_time,
+        breaks=(workload.ref,),
+        follows=(workload.ref,),
+    )
+
+
+def _needs(scan: Scan, workload: Workload, down: list[Pod]) -> tuple[ObjectRef, ...]:
+    """The add-on whose absence from the same nodes is enough to keep all these pods down."""
+    if any(status.failing_to_pull for pod in down for status in pod.statuses):
+        return ()
+    try:
+        if workload.ref == AWS_NODE:
+            # It reaches the API server through the Service address, which kube-proxy sets up.
+            without_proxy = _unready_on(scan, KUBE_PROXY)
+            return (KUBE_PROXY,) if all(pod.node in without_proxy for pod in down) else ()
+        nodes = [node for node in scan.all(NODES) if not node.gone]
+    except Unread:
+        return ()
+    without_cni = _unready_on(scan, AWS_NODE) | {node.name for node in nodes if lacks_network(node)}
+    nowhere_to_go = bool(without_cni) and all(node.name in without_cni for node in nodes)
+
+    def waits_for_cni(pod: Pod) -> bool:
+        if pod.node:
+            return pod.node in without_cni and not pod.spec.host_network
+        return nowhere_to_go or (bool(without_cni) and "node.kubernetes.io/not-ready" in (pod.unschedulable or ""))
+
+    return (AWS_NODE,) if all(map(waits_for_cni, down)) else ()
+
+
+def _unready_on(scan: Scan, daemon_set: ObjectRef) -> set[str]:
+    pods = scan.snapshot.pods_by_workload.get((daemon_set.kind, ADDON_NAMESPACE, daemon_set.name), ())
+    return {pod.node for pod in pods if pod.node and not pod.ready}
+
+
+def _hint(pod: Pod) -> str:
+    kubectl = ("kubectl", "-n", ADDON_NAMESPACE)
+    lines = ["Start with one pod's events.", command(*kubectl, "describe", "pod", pod.name)]
+    if crashed := next(filter(crashing, pod.statuses), None):
+        lines[0] = "Start with one pod's events, and the log of its last crash."
+        lines.append(command(*kubectl, "logs", pod.name, "-c", crashed.name, "--previous"))
+    return "\n".join(lines)

@@ -1,0 +1,80 @@
+"""A World with the stock add-ons, for the Addons family's tests."""
+
+from ekshealth.api.status import Family
+from tests.support.world import World, containers_of, ecr
+
+CRASH = ("CrashLoopBackOff", "back-off 10s restarting failed container")
+CREATING = ("ContainerCreating", "")
+NO_CNI = (
+    "container runtime network not ready: NetworkReady=false reason:NetworkPluginNotReady "
+    "message:Network plugin returns error: cni plugin not initialized"
+)
+COMPUTE_TYPE = "eks.amazonaws.com/compute-type"
+ZONE = "topology.kubernetes.io/zone"
+REGISTRY = ecr("602401143452", "eu-west-1")
+
+
+def avoiding(*compute_types):
+    expressions = [
+        {"key": "kubernetes.io/os", "operator": "In", "values": ["linux"]},
+        {"key": COMPUTE_TYPE, "operator": "NotIn", "values": list(compute_types)},
+    ]
+    terms = {"nodeSelectorTerms": [{"matchExpressions": expressions}]}
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+
+
+class AddonWorld(World):
+    """Has aws-node and kube-proxy, with no nodes yet."""
+
+    def __init__(self, cni="v1.20.4-eksbuild.2", **options):
+        super().__init__(**options)
+        images = {
+            "aws-node": f"{REGISTRY}/amazon-k8s-cni:{cni}",
+            "aws-eks-nodeagent": f"{REGISTRY}/amazon/aws-network-policy-agent:v1.2.7",
+        }
+        self.cni = self.daemon_set("aws-node", images, affinity=avoiding("fargate", "hybrid", "auto"))
+        proxy = {"kube-proxy": f"{REGISTRY}/eks/kube-proxy:v1.34.0-eksbuild.2"}
+        self.proxy = self.daemon_set("kube-proxy", proxy, affinity=avoiding("fargate", "auto"))
+
+    def daemon_set(self, name, images=None, namespace="kube-system", **pod_spec):
+        stock = {"hostNetwork": True, "tolerations": [{"operator": "Exists"}], "serviceAccountName": name}
+        daemon_set = self.workload("DaemonSet", name, namespace, images, **stock | pod_spec)
+        daemon_set["status"] = {"observedGeneration": 1}
+        self.add({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": namespace}})
+        return daemon_set
+
+    def worker(self, name, cni=True, proxy=True, network=True, **options):
+        """`cni` and `proxy` are True for a ready pod, False for none, or the state that `run` takes."""
+        node = self.node(name, ready=str(network), **options)
+        if not network:
+            node["status"]["conditions"][0] |= {"reason": "KubeletNotReady", "message": NO_CNI}
+        for daemon_set, state in ((self.cni, cni), (self.proxy, proxy)):
+            if state:
+                self.run(daemon_set, name, **({} if state is True else state))
+        return node
+
+    def configure_cni(self, **variables):
+        container = containers_of(self.cni)["aws-node"]
+        container.setdefault("env", []).extend({"name": name, "value": value} for name, value in variables.items())
+
+    def remove(self, *documents):
+        self.documents = [one for one in self.documents if not any(one is other for other in documents)]
+
+    def pod_on(self, workload, node):
+        prefix = workload["metadata"]["name"] + "-"
+        pods = (one for one in self.documents if one["kind"] == "Pod" and one["spec"]["nodeName"] == node)
+        return next(pod for pod in pods if pod["metadata"]["name"].startswith(prefix))
+
+    def found(self, spec=None, **options):
+        return self.faults(spec, Family.ADDONS, **options)
+
+    def gaps(self, spec=None, **options):
+        return self.diagnose(spec, Family.ADDONS, **options).gaps[Family.ADDONS]
+
+
+def crashed(container, **state):
+    return {"waiting": {container: CRASH}, **state}
+
+
+def summary(fault):
+    return fault.code.name, fault.severity, fault.object.name
