@@ -1,0 +1,255 @@
+"""Service accounts that do not carry the role that is declared for them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from difflib import SequenceMatcher
+
+from ekshealth.api.spec import Action
+from ekshealth.api.status import ObjectRef, Severity
+from ekshealth.checks.faults import Fault, Outcome, Sound
+from ekshealth.checks.identity.admission import admission
+from ekshealth.checks.identity.declared import Declaration, account_ref, addon_workloads, declarations
+from ekshealth.checks.identity.roles import (
+    ASSOCIATIONS,
+    Binding,
+    annotated,
+    associated,
+    association_ids,
+    failing_pods,
+    if_on,
+)
+from ekshealth.checks.identity.wiring import uses, wirings
+from ekshealth.checks.owners import at_the_source
+from ekshealth.checks.proposals import Proposal
+from ekshealth.checks.scan import Scan
+from ekshealth.codes import identity as codes
+from ekshealth.eks.credentials import AUDIENCE_ANNOTATION, ROLE_ANNOTATION, ROLE_ARN, STS_AUDIENCE, Mechanism
+from ekshealth.eks.trust import Verdict
+from ekshealth.observe.aws.identity import ListAssociations
+from ekshealth.observe.kinds import PODS, SERVICE_ACCOUNTS
+from ekshealth.observe.questions import Unread, Why
+from ekshealth.observe.records.cluster import ServiceAccount
+from ekshealth.observe.records.pods import Pod
+from ekshealth.observe.records.workloads import Workload
+from ekshealth.observe.snapshot import Name
+from ekshealth.text import command, counted, listed, one_line
+
+
+def role_annotations(scan: Scan) -> Iterator[Outcome]:
+    declared, addons = declarations(scan), addon_workloads(scan)
+    drifted = {}
+    for name, claims in sorted(declared.items()):
+        with scan.part(f"The role of {account_ref(name)}"):
+            account = scan.get(SERVICE_ACCOUNTS, *name)
+            if bound := associated(scan, association_ids(scan).get(name)):
+                yield from _association_mismatch(name, claims, bound)
+            elif account is None:
+                yield _absent(name, claims[0], addons)
+            elif len({claim.role_arn for claim in claims}) > 1:
+                yield _conflict(account, claims)
+            elif account.annotations.get(ROLE_ANNOTATION) != claims[0].role_arn:
+                drifted[name] = account
+            else:
+                yield Sound("Declared accounts carry their roles")
+    pods = _pods_by_account(scan, drifted)
+    for name, account in drifted.items():
+        users = [workload for workload in addons if (workload.namespace, workload.pod_spec.account) == name]
+        yield from _drift(scan, name, account, declared[name], pods[name], users)
+    for workload in addons:
+        if (workload.namespace, workload.pod_spec.account) not in declared:
+            with if_on(scan, "The roles of add-on pods"):
+                yield from _lost_role(scan, workload)
+
+
+def _pods_by_account(scan: Scan, accounts: dict[Name, ServiceAccount]) -> dict[Name, list[Pod]]:
+    found: dict[Name, list[Pod]] = {name: [] for name in accounts}
+    if namespaces := {namespace for namespace, _ in accounts}:
+        with if_on(scan, "Pods"):
+            for pod in scan.all(PODS):
+                if pod.namespace in namespaces and pod.active and (pod.namespace, pod.spec.account) in found:
+                    found[pod.namespace, pod.spec.account].append(pod)
+    return found
+
+
+def _origins(claims: Sequence[Declaration]) -> tuple[str, ...]:
+    return tuple(f"{claim.origin} declares {claim.role_arn}" for claim in claims)
+
+
+def _annotate(name: Name, role_arn: str) -> str:
+    words = ("annotate", "--overwrite", f"serviceaccount/{name[1]}", f"{ROLE_ANNOTATION}={role_arn}")
+    return command("kubectl", "-n", name[0], *words)
+
+
+def _association_mismatch(name: Name, claims: Sequence[Declaration], bound: Binding) -> Iterator[Fault]:
+    roles = (bound.role_arn, bound.association and bound.association.role_arn)
+    # An add-on's serviceAccountRoleArn is often left behind by a move to Pod Identity.
+    if others := [claim for claim in claims if claim.role_arn not in roles and not claim.addon]:
+        yield Fault(
+            codes.ASSOCIATION_MISMATCH,
+            Severity.CRITICAL,
+            account_ref(name),
+            f"Its Pod Identity association gives pods {bound.role_arn}, not {others[0].role_arn}.",
+            hint="An association wins over the annotation. Change its role, delete it, or declare the role it has.",
+            evidence=_origins(claims),
+            breaks=(account_ref(name),),
+        )
+
+
+def _absent(name: Name, claim: Declaration, addons: Sequence[Workload]) -> Fault:
+    users = [workload.ref for workload in addons if (workload.namespace, workload.pod_spec.account) == name]
+    create = command("kubectl", "-n", name[0], "create", "serviceaccount", name[1])
+    return Fault(
+        codes.SERVICE_ACCOUNT_MISSING,
+        Severity.CRITICAL,
+        account_ref(name),
+        f"It does not exist, but {claim.origin} declares the role {claim.role_arn} for it.",
+        hint=f"Correct the name if a chart calls it something else, or create it.\n{create}",
+        breaks=(account_ref(name), *users),
+    )
+
+
+def _conflict(account: ServiceAccount, claims: Sequence[Declaration]) -> Fault:
+    found, roles = account.annotations.get(ROLE_ANNOTATION), sorted({claim.role_arn for claim in claims})
+    return Fault(
+        codes.ROLE_DECLARATION_CONFLICT,
+        Severity.WARNING if found in roles else Severity.CRITICAL,
+        account.ref,
+        f"Different roles are declared for it: {listed(roles)}. It carries {one_line(found or 'none', 300)}.",
+        hint="An account has one role. Make the declarations agree, or give each role an account of its own.",
+        evidence=_origins(claims),
+        breaks=(account.ref,),
+    )
+
+
+def _drift(
+    scan: Scan, name: Name, account: ServiceAccount, claims: list[Declaration], pods: list[Pod], users: list[Workload]
+) -> Iterator[Fault]:
+    role, found = claims[0].role_arn, account.annotations.get(ROLE_ANNOTATION)
+    on_pod_identity = any(uses(pod.spec, Mechanism.POD_IDENTITY) for pod in pods)
+    if on_pod_identity and not _known_unassociated(scan, name):
+        scan.skip(f"The role of {account.ref}", "its pods use Pod Identity, and only AWS knows with which role")
+        return
+    broken = _wanting(scan, users, role)
+    if any(claim.changing for claim in claims) and not broken:
+        return
+    proposal, obstacle = _restore(scan, name, account, claims, on_pod_identity)
+    found_text = f"names {one_line(found, 300)}" if found else "is missing"
+    yield Fault(
+        codes.ROLE_ANNOTATION_MISMATCH if found else codes.ROLE_ANNOTATION_MISSING,
+        Severity.CRITICAL,
+        account.ref,
+        f"The annotation {ROLE_ANNOTATION} {found_text}, but {claims[0].origin} declares {role}.",
+        hint=obstacle
+        or "Set it; only pods created afterwards get the role."
+        + at_the_source(scan, account, "serviceAccount.annotations"),
+        evidence=(*_origins(claims), *_near_misses(account), *_carried(pods)),
+        affected=scan.affected_pods([pod for pod in pods if role not in _roles_of(pod)]),
+        proposal=proposal,
+        breaks=(account.ref, *broken),
+    )
+
+
+def _known_unassociated(scan: Scan, name: Name) -> bool:
+    with suppress(Unread):
+        return name not in scan.ask(ListAssociations())
+    return False
+
+
+def _roles_of(pod: Pod) -> set[str]:
+    return {wiring.role_arn for wiring in wirings(pod.spec) if wiring.complete and wiring.role_arn}
+
+
+def _wanting(scan: Scan, workloads: Sequence[Workload], role: str) -> list[ObjectRef]:
+    """The add-ons with a failing pod that lacks the role."""
+    with suppress(Unread):
+        return [one.ref for one in workloads if any(role not in _roles_of(pod) for pod in failing_pods(scan, one))]
+    return []
+
+
+def _near_misses(account: ServiceAccount) -> Iterator[str]:
+    for key, value in sorted(account.annotations.items()):
+        alike = SequenceMatcher(None, key.lower(), ROLE_ANNOTATION).ratio() > 0.85
+        if key != ROLE_ANNOTATION and (alike or key == "iam.amazonaws.com/role" or ":role/" in value):
+            yield f"it has the annotation {key}, which EKS does not read"
+
+
+def _carried(pods: Sequence[Pod]) -> Iterator[str]:
+    roles = [role for pod in pods for role in _roles_of(pod)]
+    for role in sorted(set(roles))[:3]:
+        yield f"{counted(roles.count(role), 'running pod')} got {role} when created"
+
+
+def _restore(
+    scan: Scan, name: Name, account: ServiceAccount, claims: Sequence[Declaration], on_pod_identity: bool
+) -> tuple[Proposal | None, str | None]:
+    """The repair, or else the hint that says why there is none."""
+    role, found = claims[0].role_arn, account.annotations.get(ROLE_ANNOTATION)
+    if account.name == "default":
+        return None, "A role on default goes to every pod here that names no account. Use an account of its own."
+    if on_pod_identity:
+        advice = "Its pods use Pod Identity, but its association is gone. Create that again, or go back to IRSA."
+        return None, f"{advice}\n{_annotate(name, role)}"
+    doubts = list(_pod_identity_doubts(scan, name, account))
+    try:
+        binding = Binding(Mechanism.IRSA, role, account.annotations.get(AUDIENCE_ANNOTATION) or STS_AUDIENCE)
+        admitted = admission(scan, name, binding)
+        if admitted.verdict is Verdict.REFUSES:
+            return (
+                None,
+                f"The declared role would not work. {admitted.reason} Mend that first.\n{_annotate(name, role)}",
+            )
+        if found and admitted.verdict is Verdict.CANNOT_TELL:
+            doubts.append((Why.OFF, f"the declared role is not known to accept this account. {admitted.reason}"))
+    except Unread as error:
+        if found or error.why is Why.PENDING:
+            doubts.append((error.why, f"the declared role is not known to accept this account: {error.reason}"))
+    proposal = Proposal(
+        Action.RESTORE_ROLE_ANNOTATION,
+        account,
+        {"metadata": {"annotations": {ROLE_ANNOTATION: role}}},
+        before=one_line(found or "(none)", 300),
+        after=role,
+        unverified=next((text.rstrip(".") for why, text in doubts if why is not Why.PENDING), None),
+        addon=next((claim.addon for claim in claims if claim.addon), None),
+    )
+    pending = any(why is Why.PENDING for why, _ in doubts)
+    return replace(proposal, waiting="AWS has not answered yet") if pending else proposal, None
+
+
+def _pod_identity_doubts(scan: Scan, name: Name, account: ServiceAccount) -> Iterator[tuple[Why, str]]:
+    pods = scan.snapshot.tables[PODS]
+    if isinstance(pods, Unread) and pods.why is not Why.OFF:
+        yield pods.why, f"its pods may use Pod Identity: {pods.reason}"
+    try:
+        # In a move to Pod Identity the annotation goes moments after the association comes.
+        if name in scan.ask(ListAssociations(account.metadata.resource_version)):
+            yield Why.PENDING, "it has just been given an association"
+    except Unread as error:
+        if error.why is not Why.OFF:
+            yield error.why, f"{ASSOCIATIONS} could not be read: {error.reason}"
+
+
+def _lost_role(scan: Scan, workload: Workload) -> Iterator[Fault]:
+    """An add-on whose older pods still have a role that its account no longer gives. That is a hint, no declaration."""
+    name = workload.namespace, workload.pod_spec.account
+    if any(container.variable(ROLE_ARN) for container in workload.pod_spec.all_containers):
+        return
+    pods = [pod for pod in scan.pods_of(workload) if pod.active]
+    specs = {id(pod.spec): pod for pod in pods}.values()
+    roles = sorted({role for pod in specs for role in _roles_of(pod)})
+    if not roles or any(uses(pod.spec, Mechanism.POD_IDENTITY) for pod in specs):
+        return
+    account = scan.get(SERVICE_ACCOUNTS, *name)
+    if account is None or annotated(account) or name in association_ids(scan):
+        return
+    yield Fault(
+        codes.ROLE_ANNOTATION_MISSING,
+        Severity.WARNING,
+        account.ref,
+        f"The annotation {ROLE_ANNOTATION} is gone: older pods of {workload.name} have {roles[0]}, new ones get none.",
+        hint="If that was not meant, put it back, and list the account under spec.serviceAccounts to have it kept.\n"
+        + _annotate(name, roles[0]),
+        evidence=(*_near_misses(account), *_carried(pods)),
+        breaks=tuple(_wanting(scan, [workload], roles[0])),
+    )

@@ -1,0 +1,90 @@
+"""The roles that the spec and the managed add-ons declare for service accounts."""
+
+import zlib
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import timedelta
+
+from ekshealth.api.spec import Action, Runner
+from ekshealth.api.status import ObjectRef, RepairRecord, Result
+from ekshealth.checks.identity.roles import if_on
+from ekshealth.checks.scan import Scan
+from ekshealth.eks.addons import ADDON_NAMESPACE, ADDON_WORKLOADS
+from ekshealth.eks.credentials import ROLE_ANNOTATION
+from ekshealth.observe.aws.eks import DescribeAddon
+from ekshealth.observe.kinds import DAEMON_SETS, DEPLOYMENTS, SERVICE_ACCOUNTS
+from ekshealth.observe.records.workloads import Workload
+from ekshealth.observe.snapshot import Name
+
+# The webhook reads accounts from a cache, so a pod created just after a change can miss it.
+WEBHOOK_LAG = timedelta(seconds=5)
+
+# The workloads whose account gets a managed add-on's serviceAccountRoleArn.
+_ROLE_HOLDERS = ("aws-node", "ebs-csi-controller", "efs-csi-controller")
+
+
+@dataclass(frozen=True)
+class Declaration:
+    role_arn: str
+    origin: str
+    addon: str | None = None
+    changing: bool = False
+    """EKS is updating the add-on, and may be about to write the annotation itself."""
+
+
+def account_ref(account: Name) -> ObjectRef:
+    return ObjectRef(kind="ServiceAccount", namespace=account[0] or None, name=account[1])
+
+
+def one_namespace(runner: Runner) -> str | None:
+    return None if set(runner.namespace) & set("*?") else runner.namespace
+
+
+def addon_workloads(scan: Scan) -> list[Workload]:
+    found: list[Workload] = []
+    for kind in (DAEMON_SETS, DEPLOYMENTS):
+        with if_on(scan, f"{kind.name}s"):
+            table = scan.snapshot.table(kind)
+            found += filter(None, (table.get((ADDON_NAMESPACE, name)) for name in ADDON_WORKLOADS))
+    return found
+
+
+def declarations(scan: Scan) -> dict[Name, list[Declaration]]:
+    found: dict[Name, list[Declaration]] = defaultdict(list)
+    for account in scan.spec.service_accounts:
+        found[account.namespace, account.name].append(Declaration(account.role_arn, "spec.serviceAccounts"))
+    for runner in scan.spec.runners:
+        if runner.service_account and runner.role_arn and one_namespace(runner):
+            found[runner.namespace, runner.service_account].append(
+                Declaration(runner.role_arn, f"runner {runner.name}")
+            )
+    for workload in addon_workloads(scan) if scan.covers(ADDON_NAMESPACE) else ():
+        if workload.name in _ROLE_HOLDERS and workload.managed_addon:
+            name = ADDON_NAMESPACE, workload.pod_spec.account
+            with if_on(scan, "The roles of managed add-ons"):
+                if declared := _of_addon(scan, workload.managed_addon, name):
+                    found[name].append(declared)
+    return {name: declared for name, declared in found.items() if scan.covers(name[0])}
+
+
+def _of_addon(scan: Scan, name: str, account_name: Name) -> Declaration | None:
+    addon = scan.ask(DescribeAddon(name))
+    account = scan.get(SERVICE_ACCOUNTS, *account_name) if addon and addon.role_arn else None
+    if addon and account and account.annotations.get(ROLE_ANNOTATION) != addon.role_arn:
+        # EKS itself may just have changed the annotation, and then the answer in hand is out of date.
+        addon = scan.ask(DescribeAddon(name, zlib.crc32(account.metadata.resource_version.encode())))
+    if addon is None or addon.role_arn is None or addon.pod_identity:
+        return None
+    return Declaration(addon.role_arn, f"the managed add-on {name}", name, addon.changing)
+
+
+def restoration(scan: Scan, account: Name) -> RepairRecord | None:
+    """The latest time that ekshealth put this account's annotation back."""
+    records = (
+        record
+        for record in scan.previous.repair_history
+        if record.action == Action.RESTORE_ROLE_ANNOTATION
+        and record.result in (Result.APPLIED, Result.SUCCEEDED)
+        and (record.object.kind, record.object.namespace, record.object.name) == ("ServiceAccount", *account)
+    )
+    return next(records, None)
