@@ -703,10 +703,6 @@ spec:
                     patch:
                       description: 'While it is open: what is written.'
                       type: string
-                    resourceVersion:
-                      description: 'While it is open: the object''s resourceVersion
-                        after the write.'
-                      type: string
                     result:
                       description: 'Pending: about to be made. Applied: being verified.
                         Then Succeeded, Failed, or Reverted by someone else.'
@@ -721,6 +717,11 @@ spec:
                       description: 'While it is pending: the object''s generation,
                         or else its resourceVersion, before the write.'
                       type: string
+                    serial:
+                      default: 0
+                      description: Counts up, to tell apart repairs of one object
+                        in one second.
+                      type: integer
                     time:
                       description: When.
                       format: date-time

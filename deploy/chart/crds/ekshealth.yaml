@@ -686,6 +686,10 @@ spec:
                     contested:
                       type: boolean
                       description: True once it has been reverted too often to be tried again.
+                    serial:
+                      default: 0
+                      description: Counts up, to tell apart repairs of one object in one second.
+                      type: integer
                     epoch:
                       default: ''
                       description: A digest of the generation and requested-at. Failed and Contested hold for as long as it
@@ -711,9 +715,6 @@ spec:
                       type: string
                       description: 'While it is pending: the object''s generation, or else its resourceVersion, before the
                         write.'
-                    resourceVersion:
-                      type: string
-                      description: 'While it is open: the object''s resourceVersion after the write.'
                     availableBefore:
                       type: integer
                       description: 'While it is open, for a repair that rolls pods: how many were available.'

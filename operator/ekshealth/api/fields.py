@@ -23,6 +23,12 @@ class Model(BaseModel):
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
 
+    @property
+    def size(self) -> int:
+        """Bytes as the API server stores it, which spells out each of `<`, `>` and `&` in six."""
+        text = self.model_dump_json(exclude_none=True).encode()
+        return len(text) + 5 * sum(map(text.count, b"<>&"))
+
 
 def cel(rule: str, message: str) -> dict[str, Any]:
     """Schema keywords that have the API server enforce `rule`."""

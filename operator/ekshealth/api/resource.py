@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from hashlib import sha256
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import ValidationError
 
@@ -23,6 +23,8 @@ def describe_invalid(error: ValidationError, root: str = "spec") -> str:
 
 @dataclass(frozen=True)
 class EKSHealth:
+    namespace: ClassVar[str] = ""
+    name: str = NAME
     spec: Spec = field(default_factory=Spec)
     status: Status = field(default_factory=Status)
     annotations: Mapping[str, str] = field(default_factory=dict)
@@ -41,6 +43,7 @@ class EKSHealth:
         except ValidationError as error:
             spec, invalid = Spec(), describe_invalid(error)
         return cls(
+            name=metadata["name"],
             spec=spec,
             status=Status.model_validate(body.get("status") or {}, extra="ignore"),
             annotations=metadata.get("annotations") or {},
@@ -52,7 +55,7 @@ class EKSHealth:
 
     @property
     def ref(self) -> ObjectRef:
-        return ObjectRef(kind=KIND, name=NAME)
+        return ObjectRef(kind=KIND, name=self.name)
 
     @property
     def request(self) -> str | None:

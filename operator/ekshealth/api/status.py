@@ -144,6 +144,8 @@ class RepairRecord(Model):
     """For a repair that cost pods: false while the undo is owed, true once it is made."""
     contested: bool | None = None
     """True once it has been reverted too often to be tried again."""
+    serial: int = 0
+    """Counts up, to tell apart repairs of one object in one second."""
     epoch: str = ""
     """A digest of the generation and requested-at. Failed and Contested hold for as long as it is current."""
     verb: Verb | None = None
@@ -156,10 +158,12 @@ class RepairRecord(Model):
     """While it is open: the object's UID."""
     revision: str | None = None
     """While it is pending: the object's generation, or else its resourceVersion, before the write."""
-    resource_version: str | None = None
-    """While it is open: the object's resourceVersion after the write."""
     available_before: int | None = None
     """While it is open, for a repair that rolls pods: how many were available."""
+
+    @property
+    def open(self) -> bool:
+        return self.result in (Result.PENDING, Result.APPLIED) or self.undone is False
 
 
 class Condition(Model):

@@ -17,6 +17,10 @@ Body = dict[str, Any]
 RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 
 
+def compact(body: Body) -> str:
+    return json.dumps(body, separators=(",", ":"))
+
+
 @dataclass(frozen=True)
 class Proposal:
     """Must be the same from pass to pass while the cluster is, so it never holds the current time."""
@@ -40,7 +44,12 @@ class Proposal:
 
     @property
     def patch(self) -> str:
-        return json.dumps(self.body, separators=(",", ":"))
+        return compact(self.body)
+
+    @property
+    def rolls(self) -> Workload | None:
+        """The workload whose pods it replaces."""
+        return self.target if isinstance(self.target, Workload) and not self.target.will_not_roll else None
 
     @property
     def command(self) -> str:

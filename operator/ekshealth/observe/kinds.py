@@ -8,6 +8,7 @@ from urllib.parse import quote
 import msgspec
 
 from ekshealth import api
+from ekshealth.api.resource import EKSHealth
 from ekshealth.observe.records.cluster import ConfigMap, Event, Node, Service, ServiceAccount
 from ekshealth.observe.records.pods import Pod, ServedPod
 from ekshealth.observe.records.workloads import CronJob, DaemonSet, Deployment, StatefulSet, Workload
@@ -32,7 +33,7 @@ class Kind(Generic[R]):
     name: str
     api_version: str
     plural: str
-    shape: type[R] | type[ServedPod]
+    shape: type[R] | type[ServedPod] | type[dict[str, Any]]
     """The type that the API's JSON is decoded into."""
     slim: Callable[[Any], R | None] | None = None
     """Turns the decoded object into its record, or into None if no check has a use for it."""
@@ -75,7 +76,7 @@ DEPLOYMENTS = Kind("Deployment", "apps/v1", "deployments", Deployment)
 STATEFUL_SETS = Kind("StatefulSet", "apps/v1", "statefulsets", StatefulSet)
 CRON_JOBS = Kind("CronJob", "batch/v1", "cronjobs", CronJob)
 CONFIG_MAPS = Kind("ConfigMap", "v1", "configmaps", ConfigMap)
-EKS_HEALTHS: Kind[dict[str, Any]] = Kind(api.KIND, f"{api.GROUP}/{api.VERSION}", api.PLURAL, dict)
+EKS_HEALTHS: Kind[EKSHealth] = Kind(api.KIND, f"{api.GROUP}/{api.VERSION}", api.PLURAL, dict, EKSHealth.from_stored)
 
 WORKLOAD_KINDS: tuple[Kind[Workload], ...] = (DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS, CRON_JOBS)
 

@@ -7,7 +7,7 @@ next pass has its answer. So the calls made follow the faults and roles that a c
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 if TYPE_CHECKING:
     from ekshealth.observe.aws.client import Aws
@@ -59,7 +59,9 @@ class Question(ABC, Generic[A]):
     """Subclass it as a frozen dataclass: equal questions share one cached answer."""
 
     max_age: ClassVar[float | None] = None
-    """Seconds after which it is fetched again. None: at each full pass."""
+    """Seconds after which it is fetched again, should no full pass come first."""
+    costly: ClassVar[bool] = False
+    """True to sit out the passes of each `interval`. A new spec or requested-at still fetches it."""
 
     @property
     @abstractmethod
@@ -69,6 +71,10 @@ class Question(ABC, Generic[A]):
     def off(self, sources: Sources) -> str | None:
         """Why it is not to be fetched at all, if so."""
         return None
+
+    def lifetime(self, answer: Any) -> float | None:
+        """As `max_age`, for a question whose answers differ in how long they keep."""
+        return self.max_age
 
     @abstractmethod
     def fetch(self, sources: Sources) -> A:

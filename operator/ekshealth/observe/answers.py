@@ -1,0 +1,175 @@
+"""Fetches the answers to questions in the background, and keeps them."""
+
+import logging
+import math
+import threading
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+
+from ekshealth.observe.questions import Question, Sources, Unread, Why
+
+log = logging.getLogger(__name__)
+
+WORKERS_PER_SOURCE = 4
+PATIENCE = 2.0
+"""Seconds for which a report or a repair waits for a new answer."""
+_RETRY_DELAYS = (2.0, 5.0, 15.0, 30.0, 60.0)
+
+
+@dataclass
+class _Entry:
+    answer: Any
+    due: float = 0.0
+    """When to fetch it again."""
+    patient_until: float = math.inf
+    fetching: bool = False
+    failures: int = 0
+    wanted: bool = True
+
+
+def _same(old: Any, new: Any) -> bool:
+    if isinstance(old, Unread) and isinstance(new, Unread):
+        return (old.reason, old.why) == (new.reason, new.why)
+    return bool(old == new)
+
+
+class Answers:
+    def __init__(self, sources: Sources, wake: Callable[[], None]) -> None:
+        self.sources = sources
+        self._wake = wake
+        self._lock = threading.Lock()
+        self._entries: dict[Question[Any], _Entry] = {}
+        self._queues: dict[str, deque[tuple[Question[Any], _Entry]]] = defaultdict(deque)
+        self._workers: Counter[str] = Counter()
+        self._changed = False
+        self._served_pending = False
+
+    def view(self) -> Callable[[Question[Any]], Any]:
+        """Answers for one pass, which do not change under it. What it does not ask for is not fetched again."""
+        seen: dict[Question[Any], Any] = {}
+        self.rest()
+
+        def answer(question: Question[Any]) -> Any:
+            if question not in seen:
+                seen[question] = self._current(question)
+            found = seen[question]
+            if isinstance(found, Unread):
+                raise found.again()
+            return found
+
+        return answer
+
+    def rest(self) -> None:
+        """Lets every answer lapse, unless it is asked for again."""
+        with self._lock:
+            self._served_pending = False
+            for entry in self._entries.values():
+                entry.wanted = False
+
+    def _current(self, question: Question[Any]) -> Any:
+        if reason := question.off(self.sources):
+            return Unread(question.source, reason, Why.OFF)
+        with self._lock:
+            entry = self._entries.get(question)
+            if entry is None:
+                pending = Unread(question.source, "not yet read", Why.PENDING)
+                entry = self._entries[question] = _Entry(pending, patient_until=monotonic() + PATIENCE)
+                self._start(question, entry)
+            entry.wanted = True
+            self._served_pending |= entry.patient_until < math.inf
+            return entry.answer
+
+    def forget(self, matching: Callable[[Question[Any]], bool]) -> None:
+        """For answers that are now wrong, as opposed to old."""
+        with self._lock:
+            self._entries = {question: entry for question, entry in self._entries.items() if not matching(question)}
+            self._changed = True
+
+    def expire(self, matching: Callable[[Question[Any]], bool]) -> None:
+        """Has them fetched again. The old answers are served until then."""
+        with self._lock:
+            for question, entry in self._entries.items():
+                if matching(question):
+                    entry.due = 0.0
+
+    def tend(self) -> tuple[bool, float]:
+        """Starts the fetches that are due. Returns whether any answer has changed, and when to tend again."""
+        now, soonest = monotonic(), math.inf
+        with self._lock:
+            for question, entry in list(self._entries.items()):
+                if entry.patient_until <= now:
+                    entry.answer, entry.patient_until = Unread(question.source, "not yet read"), math.inf
+                    self._changed = True
+                if entry.fetching:
+                    soonest = min(soonest, entry.patient_until)
+                elif entry.due > now:
+                    soonest = min(soonest, entry.due)
+                elif entry.wanted:
+                    self._start(question, entry)
+                else:
+                    del self._entries[question]
+            changed, self._changed = self._changed, False
+        return changed, soonest
+
+    @property
+    def unsettled(self) -> bool:
+        """Whether the last view was handed a pending answer."""
+        return self._served_pending
+
+    @property
+    def idle(self) -> bool:
+        """Whether every answer is in, and has been seen."""
+        with self._lock:
+            busy = any(entry.wanted and (entry.fetching or not entry.due) for entry in self._entries.values())
+            return not (busy or self._changed)
+
+    def health(self) -> dict[str, bool]:
+        """Whether each source in use is answering."""
+        up: dict[str, bool] = {}
+        with self._lock:
+            for question, entry in self._entries.items():
+                why = entry.answer.why if isinstance(entry.answer, Unread) else None
+                if entry.wanted and why in (None, Why.FAILING):
+                    up[question.source] = up.get(question.source, True) and why is None
+        return up
+
+    def _start(self, question: Question[Any], entry: _Entry) -> None:
+        entry.fetching, entry.due = True, math.inf
+        self._queues[question.source].append((question, entry))
+        if self._workers[question.source] < WORKERS_PER_SOURCE:
+            self._workers[question.source] += 1
+            # Daemon threads, unlike a ThreadPoolExecutor's, let the process exit while a call hangs.
+            threading.Thread(target=self._work, args=(question.source,), name=question.source, daemon=True).start()
+
+    def _work(self, source: str) -> None:
+        while True:
+            with self._lock:
+                if not self._queues[source]:
+                    self._workers[source] -= 1
+                    return
+                question, entry = self._queues[source].popleft()
+            answer, lifetime = self._fetch(question, entry)
+            with self._lock:
+                self._changed |= not _same(entry.answer, answer)
+                entry.answer, entry.fetching, entry.patient_until = answer, False, math.inf
+                # If it was expired meanwhile, this answer may predate the cause, and `due` stays at zero.
+                entry.due = min(entry.due, monotonic() + (lifetime or math.inf))
+            self._wake()
+
+    def _fetch(self, question: Question[Any], entry: _Entry) -> tuple[Any, float | None]:
+        try:
+            answer = question.fetch(self.sources)
+            entry.failures = 0
+            return answer, question.lifetime(answer)
+        except Unread as error:
+            failure = error.again()
+        except Exception as error:
+            log.exception("Could not fetch %s", type(question).__name__)
+            failure = Unread(question.source, f"its answer could not be read ({type(error).__name__})")
+        if failure.why is Why.OFF:
+            return failure, question.max_age
+        entry.failures += 1
+        return failure, _RETRY_DELAYS[min(entry.failures, len(_RETRY_DELAYS)) - 1]

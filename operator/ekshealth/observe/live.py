@@ -1,0 +1,145 @@
+"""Observing a live cluster: the mirror and the answers, behind one thing to wait on."""
+
+import os
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from time import monotonic
+from typing import Any, TypeVar
+
+from ekshealth.api.spec import Spec
+from ekshealth.observe.answers import Answers
+from ekshealth.observe.aws.client import Aws
+from ekshealth.observe.kinds import MIRRORED, Kind
+from ekshealth.observe.kube.client import Kube
+from ekshealth.observe.kube.lookups import GetObject
+from ekshealth.observe.mirror import Change, Mirror
+from ekshealth.observe.questions import Installation, Sources, Unread, Why
+from ekshealth.observe.snapshot import Snapshot, current_time
+
+T = TypeVar("T")
+
+
+def region_from_environment() -> str | None:
+    return os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or None
+
+
+class Observer:
+    def __init__(
+        self,
+        kube: Kube,
+        *,
+        kinds: tuple[Kind[Any], ...] = MIRRORED,
+        installation: Installation | None = None,
+        use_aws: bool = True,
+        aws_profile: str | None = None,
+        default_region: str | None = None,
+    ) -> None:
+        self.kube = kube
+        self._use_aws = use_aws
+        self._aws_profile = aws_profile
+        self._default_region = default_region or region_from_environment()
+        self._woken = threading.Event()
+        self.wake = self._woken.set
+        self.mirror = Mirror(kube, kinds, self.wake)
+        self.answers = Answers(Sources(kube, installation=installation), self.wake)
+
+    def wait(self, seconds: float) -> bool:
+        """Returns True as soon as a record or an answer has changed; False at `wake`, or when the time is up."""
+        changed, soonest = self._tend()
+        if not changed:
+            self._woken.wait(max(0.0, min(seconds, soonest - monotonic())))
+            self._woken.clear()
+            changed, _ = self._tend()
+        return changed
+
+    def _tend(self) -> tuple[bool, float]:
+        (records_changed, list_due), (answers_changed, answer_due) = self.mirror.tend(), self.answers.tend()
+        return records_changed or answers_changed, min(list_due, answer_due)
+
+    def read_afresh(self, *, costly_too: bool = False) -> None:
+        self.mirror.want_list(at_once=True)
+        self.answers.expire(lambda question: costly_too or not question.costly)
+
+    @property
+    def settled(self) -> bool:
+        return self.mirror.fresh and self.answers.idle
+
+    def snapshot(self, spec: Spec) -> Snapshot:
+        """Valid until the next `wait` or `written`."""
+        snapshot = Snapshot(
+            current_time(),
+            self.mirror.tables,
+            self.answers.view(),
+            ended_pods=tuple(self.mirror.ended_pods),
+            default_region=self._default_region,
+        )
+        if not (self._use_aws and spec.cluster.name):
+            self._aim(None, None)
+            return snapshot
+        try:
+            self._aim(spec.cluster.name, snapshot.region(spec.cluster.region))
+        except Unread as unknown_region:
+            return _without_aws(snapshot, unknown_region.reason, unknown_region.why)
+        if self.answers.sources.aws is None:
+            return _without_aws(snapshot, "set cluster.region or --region", Why.FAILING)
+        return snapshot
+
+    def _aim(self, cluster: str | None, region: str | None) -> None:
+        aws = self.answers.sources.aws
+        wanted = (cluster, region) if cluster and region else None
+        if wanted != (aws and (aws.cluster, aws.region)):
+            aws = Aws(region, cluster, self._aws_profile) if cluster and region else None
+            self.answers.sources = replace(self.answers.sources, aws=aws)
+            self.answers.forget(lambda question: question.source.startswith("aws:"))
+
+    def written(self, kind: Kind[Any], body: Mapping[str, Any]) -> None:
+        """Takes in the reply to a write of ours, so that the next pass does not depend on the watch to show it."""
+        self.mirror.apply(Change(kind, int(body["metadata"]["resourceVersion"]), kind.from_document(body)))
+        if kind not in self.mirror.tables:
+            self.outdated(kind)
+
+    def outdated(self, kind: Kind[Any]) -> None:
+        if kind in self.mirror.tables:
+            self.mirror.want_list(kind)
+        else:
+            self.answers.forget(lambda question: isinstance(question, GetObject) and question.kind == kind)
+
+    def health(self) -> dict[str, bool]:
+        """Whether each source in use is answering."""
+        listed = {kind.source: not isinstance(table, Unread) for kind, table in self.mirror.tables.items()}
+        asked = self.answers.health()
+        return {source: listed.get(source, True) and asked.get(source, True) for source in listed | asked}
+
+    def settle(
+        self, spec: Spec, judge: Callable[[Snapshot], T], patience: float = 30.0, tick: Callable[[], None] | None = None
+    ) -> T:
+        """Reads the cluster once, and judges it again and again until all that `judge` asks is answered.
+
+        Judging starts before the lists end, so that AWS is asked meanwhile. What is still unanswered `patience`
+        seconds after they have ended stays unread. `tick` is called several times a second.
+        """
+        self.read_afresh()
+        deadline = None
+        changed = True
+        while True:
+            if changed:
+                verdict = judge(self.snapshot(spec))
+            if self.mirror.fresh:
+                deadline = deadline or monotonic() + patience
+                if self.answers.idle or monotonic() > deadline:
+                    return verdict
+            if tick:
+                tick()
+            changed = self.wait(0.2)
+
+
+def _without_aws(snapshot: Snapshot, reason: str, why: Why) -> Snapshot:
+    """The spec names a cluster, so AWS is not merely off: it cannot be asked for want of a region."""
+
+    def answer(question: Any) -> Any:
+        if question.source.startswith("aws:"):
+            raise Unread(question.source, f"the region is not known: {reason}", why)
+        return snapshot.answer(question)
+
+    return replace(snapshot, answer=answer)

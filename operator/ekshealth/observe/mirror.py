@@ -1,0 +1,169 @@
+"""A copy of the cluster's objects, filled by lists and kept current by a watch's changes."""
+
+import logging
+import math
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Any
+
+from ekshealth.observe.kinds import PODS, Kind
+from ekshealth.observe.kube.client import Kube, Listing
+from ekshealth.observe.questions import Unread, Why
+from ekshealth.observe.records.pods import Pod
+from ekshealth.observe.snapshot import Name, Table
+
+log = logging.getLogger(__name__)
+
+_ENDED_PODS_KEPT = 5000
+_RETRY_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: Kind[Any]
+    version: int
+    record: Any
+    deleted: bool = False
+
+    @property
+    def name(self) -> Name:
+        return self.record.namespace, self.record.name
+
+
+@dataclass
+class _Copy:
+    """The state of one kind."""
+
+    table: dict[Name, Any] | Unread
+    version: int = 0
+    """The resourceVersion of the last list."""
+    changes: dict[Name, Change] = field(default_factory=dict)
+    """Since the last list began, to be laid over it."""
+    wanted: bool = False
+    listing: bool = False
+    rest_until: float = 0.0
+    """A list that is asked for again and again must not keep the API server busy."""
+    read_so_far: int = 0
+
+
+class Mirror:
+    """Any thread may `offer` and `want_list`. The tables change only in `tend` and `apply`, on the loop's thread."""
+
+    def __init__(self, kube: Kube, kinds: Iterable[Kind[Any]], wake: Callable[[], None]) -> None:
+        self._kube = kube
+        self._wake = wake
+        self._copies = {kind: _Copy(Unread(kind.source, "not yet read", Why.PENDING)) for kind in kinds}
+        self._lock = threading.Lock()
+        self._offered: dict[tuple[str, str], Change] = {}
+        self._listed: dict[Kind[Any], Listing[Any] | Unread] = {}
+        self.ended_pods: deque[Pod] = deque(maxlen=_ENDED_PODS_KEPT)
+
+    @property
+    def tables(self) -> Mapping[Kind[Any], Table | Unread]:
+        return {kind: copy.table for kind, copy in self._copies.items()}
+
+    @property
+    def filled(self) -> bool:
+        """Whether the first list of every kind has ended, one way or the other."""
+        return not any(isinstance(table, Unread) and table.why is Why.PENDING for table in self.tables.values())
+
+    @property
+    def fresh(self) -> bool:
+        """Whether every readable kind has had the list that was last asked for."""
+        readable = (copy for copy in self._copies.values() if not isinstance(copy.table, Unread))
+        return self.filled and not any(copy.wanted or copy.listing for copy in readable)
+
+    @property
+    def objects_read(self) -> int:
+        return sum(copy.read_so_far for copy in self._copies.values())
+
+    def offer(self, change: Change) -> None:
+        with self._lock:
+            self._offered[change.kind.name, change.record.uid] = change
+        self._wake()
+
+    def want_list(self, kind: Kind[Any] | None = None, *, at_once: bool = False) -> None:
+        with self._lock:
+            for copy in [self._copies[kind]] if kind else self._copies.values():
+                copy.wanted = True
+                if at_once:
+                    copy.rest_until = 0.0
+        self._wake()
+
+    def tend(self) -> tuple[bool, float]:
+        """Merges arrivals and starts the lists that are due. Returns whether a record changed, and when to return."""
+        with self._lock:
+            offered, self._offered = self._offered, {}
+            listed, self._listed = self._listed, {}
+        changed = [self._replace(kind, listing) for kind, listing in listed.items()]
+        changed += [self.apply(change) for change in sorted(offered.values(), key=lambda change: change.version)]
+        soonest = math.inf
+        with self._lock:
+            for kind, copy in self._copies.items():
+                if not copy.wanted or copy.listing:
+                    continue
+                if copy.rest_until > monotonic():
+                    soonest = min(soonest, copy.rest_until)
+                    continue
+                copy.wanted, copy.listing, copy.changes = False, True, {}
+                threading.Thread(target=self._list, args=(kind, copy), name=kind.source, daemon=True).start()
+        return any(changed), soonest
+
+    def apply(self, change: Change) -> bool:
+        """Returns whether it made a difference."""
+        copy = self._copies.get(change.kind)
+        if copy is None:
+            return False
+        earlier = copy.changes.get(change.name)
+        if earlier and earlier.version >= change.version:
+            return False
+        # A job that came and went while a list was under way is in no table, and still has to be judged.
+        ended = change.deleted and change.kind is PODS
+        if ended:
+            self.ended_pods.append(change.record)
+        if change.version <= copy.version:
+            return ended
+        copy.changes[change.name] = change
+        return (not isinstance(copy.table, Unread) and _merge(copy.table, change)) or ended
+
+    def _list(self, kind: Kind[Any], copy: _Copy) -> None:
+        started = monotonic()
+        listing: Listing[Any] | Unread
+        try:
+            listing = self._kube.list(kind, progress=lambda count: setattr(copy, "read_so_far", count))
+            rest = 2 * (monotonic() - started)
+        except Unread as error:
+            listing, rest = error.with_traceback(None), _RETRY_SECONDS
+        except Exception as error:
+            log.exception("Could not list %s", kind.plural)
+            listing, rest = Unread(kind.source, f"its list could not be read ({type(error).__name__})"), 60.0
+        with self._lock:
+            self._listed[kind] = listing
+            copy.rest_until = monotonic() + rest
+        self._wake()
+
+    def _replace(self, kind: Kind[Any], listing: Listing[Any] | Unread) -> bool:
+        copy = self._copies[kind]
+        old, copy.listing = copy.table, False
+        if isinstance(listing, Unread):
+            copy.table, copy.wanted = listing, True
+            return not isinstance(old, Unread) or old.reason != listing.reason
+        copy.version = int(listing.resource_version)
+        copy.table = {(record.namespace, record.name): record for record in listing.records}
+        copy.changes = {name: change for name, change in copy.changes.items() if change.version > copy.version}
+        for change in copy.changes.values():
+            _merge(copy.table, change)
+        if kind is PODS and not isinstance(old, Unread):
+            self.ended_pods.extend(pod for name, pod in old.items() if name not in copy.table)
+        return copy.table != old
+
+
+def _merge(table: dict[Name, Any], change: Change) -> bool:
+    if change.deleted:
+        return table.pop(change.name, None) is not None
+    changed = table.get(change.name) != change.record
+    table[change.name] = change.record
+    return bool(changed)
