@@ -1,0 +1,109 @@
+"""Makes repairs. Each is stored in the history before it is made, so a crash can neither lose it nor repeat it."""
+
+import json
+import logging
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Any
+
+from ekshealth.api.status import RepairRecord, Result, Verb
+from ekshealth.checks.proposals import Body, Proposal
+from ekshealth.observe.kinds import REPAIRABLE
+from ekshealth.observe.kube.client import STRATEGIC_MERGE, KubeError
+from ekshealth.observe.kube.lookups import may_i
+from ekshealth.observe.live import Observer
+from ekshealth.observe.questions import Unread
+from ekshealth.observe.records.meta import Repairable
+from ekshealth.observe.snapshot import Snapshot
+from ekshealth.repair.history import closed, made
+from ekshealth.repair.plan import subject_of
+from ekshealth.repair.verify import Subject, find_target
+
+log = logging.getLogger(__name__)
+
+# Short, because a leader must finish its write before its lease can pass to another.
+_WRITE_TIMEOUT = 5.0
+
+
+def _outrun(error: KubeError) -> bool:
+    """Whether the object changed between the read and the write."""
+    return error.status in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND) or "metadata.uid" in error.reason
+
+
+def _refused(error: KubeError) -> bool:
+    """Whether RBAC or admission said no. After any other failure the write may have been made."""
+    statuses = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
+    return error.status in statuses or "webhook" in error.reason
+
+
+class Applier:
+    def __init__(self, observer: Observer, may_write: Callable[[], bool] = lambda: True) -> None:
+        self._observer = observer
+        self._may_write = may_write
+        self.refusals: dict[Subject, str] = {}
+        """Why the API server will not take a repair. Clear it to have them tried again."""
+
+    def permitted(self, proposal: Proposal) -> bool:
+        """Asked first, so that a read-only install does not record repairs that it cannot make."""
+        target, kind = proposal.target, REPAIRABLE[proposal.target.kind]
+        name = "" if proposal.verb == "create" else target.name
+        if may_i(
+            self._observer.kube, proposal.verb, kind.plural, group=kind.group, namespace=target.namespace, name=name
+        ):
+            return True
+        self.refusals[subject_of(proposal)] = (
+            f"It takes the permission to {proposal.verb} {kind.plural} in {target.namespace}."
+        )
+        return False
+
+    def make(self, proposal: Proposal, record: RepairRecord) -> RepairRecord | None:
+        """The record as it is to stand afterwards. None if nothing was written, which costs no budget."""
+        if not self._may_write():
+            return None
+        try:
+            self._write(proposal.verb, proposal.target, proposal.body)
+        except KubeError as error:
+            log.warning("%s on %s was not made: %s", record.action, record.object, error.reason)
+            if _outrun(error):
+                return None
+            if _refused(error):
+                self.refusals[subject_of(proposal)] = f"The API server refused it: {error.reason}"
+                return None
+            return record
+        return made(record)
+
+    def undo(self, record: RepairRecord, snapshot: Snapshot) -> RepairRecord:
+        """The record stays open, to be tried again, unless the undo is made or refused."""
+        try:
+            target = find_target(snapshot, record.object)
+            if target is None or not self._may_write():
+                return record
+            self._write("patch", target, json.loads(record.undo or "{}"))
+        except Unread as error:
+            log.warning("%s on %s was not undone: %s", record.action, record.object, error.reason)
+            if isinstance(error, KubeError) and not _outrun(error) and _refused(error):
+                message = f"{record.message} The undo was refused: {error.reason}"
+                return closed(record, Result.FAILED, message, undone=None)
+            return record
+        return closed(record, Result.FAILED, record.message or "", undone=True)
+
+    def _write(self, verb: Verb, target: Repairable, body: Body) -> None:
+        kind, kube = REPAIRABLE[target.kind], self._observer.kube
+        precondition = {"uid": target.uid, "resourceVersion": target.metadata.resource_version}
+        path = kind.path(target.namespace, target.name)
+        options: dict[str, Any] = {"source": kind.source, "timeout": _WRITE_TIMEOUT}
+        try:
+            if verb == "create":
+                reply = kube.call("POST", kind.path(target.namespace), body=body, **options)
+            elif verb == "delete":
+                reply = kube.call("DELETE", path, body={"preconditions": precondition}, **options)
+            else:
+                guarded = body | {"metadata": body.get("metadata", {}) | precondition}
+                reply = kube.call("PATCH", path, body=guarded, content_type=STRATEGIC_MERGE, **options)
+        except KubeError:
+            self._observer.outdated(kind)
+            raise
+        if verb == "delete":
+            self._observer.outdated(kind)
+        else:
+            self._observer.written(kind, reply)
