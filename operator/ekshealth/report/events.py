@@ -1,0 +1,78 @@
+"""Announces notices in the log and as Kubernetes Events."""
+
+import logging
+from collections import deque
+from collections.abc import Iterable
+from time import monotonic
+from typing import Any
+
+from ekshealth.api import FIELD_MANAGER
+from ekshealth.api.resource import EKSHealth
+from ekshealth.api.status import ObjectRef
+from ekshealth.observe.kinds import EKS_HEALTHS, EVENTS, REPAIRABLE
+from ekshealth.observe.kube.client import Kube, KubeError
+from ekshealth.observe.questions import Unread
+from ekshealth.observe.snapshot import Snapshot, current_time
+from ekshealth.repair.verify import find_target
+from ekshealth.report.notices import Notice
+from ekshealth.text import one_line
+
+log = logging.getLogger(__name__)
+
+QUIET_SECONDS = 600
+"""A notice about a finding is not repeated within this time, and no more than MAX_NOTICES are given."""
+MAX_NOTICES = 40
+
+
+class Announcer:
+    def __init__(self, kube: Kube) -> None:
+        self._kube = kube
+        self._recent: deque[tuple[float, Notice]] = deque()
+
+    def announce(self, notices: Iterable[Notice], resource: EKSHealth, snapshot: Snapshot | None) -> None:
+        itself = {"apiVersion": EKS_HEALTHS.api_version, "uid": resource.uid, **resource.ref.to_json()}
+        for notice in notices:
+            # Repairs are always announced: the budget bounds them.
+            if notice.about is None and not self._admit(notice):
+                continue
+            level = logging.WARNING if notice.warning else logging.INFO
+            log.log(level, "%s", notice.message, extra={"reason": notice.reason})
+            self._post(notice, itself)
+            if notice.about and snapshot:
+                self._post(notice, _reference(notice.about, snapshot))
+
+    def _admit(self, notice: Notice) -> bool:
+        while self._recent and self._recent[0][0] < monotonic() - QUIET_SECONDS:
+            self._recent.popleft()
+        if len(self._recent) >= MAX_NOTICES or any(notice == earlier for _, earlier in self._recent):
+            return False
+        self._recent.append((monotonic(), notice))
+        return True
+
+    def _post(self, notice: Notice, involved: dict[str, Any]) -> None:
+        now = current_time().strftime("%Y-%m-%dT%H:%M:%SZ")
+        event = {
+            "metadata": {"generateName": f"{involved['name'][:200]}-"},
+            "involvedObject": involved,
+            "type": "Warning" if notice.warning else "Normal",
+            "reason": notice.reason,
+            "message": one_line(notice.message),
+            "source": {"component": FIELD_MANAGER},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        try:
+            self._kube.request("POST", EVENTS.path(involved.get("namespace", "default")), body=event, timeout=2)
+        except KubeError as error:
+            log.warning("Could not post an Event: %s", error.reason)
+
+
+def _reference(ref: ObjectRef, snapshot: Snapshot) -> dict[str, Any]:
+    """`kubectl describe` shows only Events that carry the object's UID."""
+    try:
+        target = find_target(snapshot, ref)
+    except Unread:
+        target = None
+    uid = {"uid": target.uid} if target else {}
+    return {"apiVersion": REPAIRABLE[ref.kind].api_version, **uid, **ref.to_json()}

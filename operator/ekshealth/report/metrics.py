@@ -1,0 +1,95 @@
+"""Prometheus metrics. Gauges are built at scrape time, so a series goes when its finding does."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from ekshealth.api import NAME
+from ekshealth.api.spec import Action
+from ekshealth.api.status import Condition, Result
+from ekshealth.repair.assessment import Assessment
+from ekshealth.report.notices import Notice
+from ekshealth.report.status import verdict_on, worst_first
+
+MAX_FINDING_SERIES = 200
+OTHER_NAMESPACES = "(other)"
+
+_FINDING_LABELS = ("code", "family", "severity", "object_namespace", "repair_state", "repair_reason")
+_OUTCOMES = (Result.SUCCEEDED, Result.FAILED, Result.REVERTED)
+
+Series = Mapping[tuple[str, ...], float]
+
+
+def finding_series(assessment: Assessment) -> Series:
+    """Past the limit, the least severe findings lose their namespace but are still counted."""
+    counts: Counter[tuple[str, ...]] = Counter()
+    for fault in worst_first(assessment.faults):
+        verdict = verdict_on(fault, assessment)
+        what = fault.code.name, fault.code.family, fault.severity
+        repair = (verdict.state, verdict.reason or "") if verdict else ("None", "")
+        labels = (*what, fault.object.namespace or "", *repair)
+        if labels not in counts and len(counts) >= MAX_FINDING_SERIES:
+            labels = (*what, OTHER_NAMESPACES, *repair)
+        counts[labels] += 1
+    return counts
+
+
+def _filled(metric: GaugeMetricFamily | CounterMetricFamily, series: Series) -> Metric:
+    for labels, value in series.items():
+        metric.add_metric([str(label) for label in labels], value)
+    return metric
+
+
+class Metrics(Collector):
+    """The loop replaces whole attributes, so a scrape on another thread needs no lock."""
+
+    def __init__(self) -> None:
+        self.conditions: Sequence[Condition] = ()
+        self.findings: Series = {}
+        self.sources: Mapping[str, bool] = {}
+        self.last_check: float | None = None
+        self.duration: float | None = None
+        # Zero from the start, or increase() would miss the first repair of each kind.
+        self._repairs: dict[tuple[str, ...], float] = {(action, result): 0 for action in Action for result in _OUTCOMES}
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+
+    def count(self, notices: Iterable[Notice]) -> None:
+        for notice in notices:
+            if notice.record and (key := (notice.record.action, notice.record.result)) in self._repairs:
+                self._repairs[key] += 1
+
+    def withdraw(self) -> None:
+        """For a standby, or when there is no resource."""
+        self.conditions, self.findings, self.sources, self.last_check, self.duration = (), {}, {}, None, None
+
+    def collect(self) -> Iterator[Metric]:
+        yield _filled(
+            GaugeMetricFamily("ekshealth_condition", "1 for a condition's status.", labels=("name", "type", "status")),
+            {
+                (NAME, condition.type, status.lower()): condition.status == status
+                for condition in self.conditions
+                for status in ("True", "False", "Unknown")
+            },
+        )
+        yield _filled(
+            GaugeMetricFamily("ekshealth_findings", "Current findings.", labels=_FINDING_LABELS), self.findings
+        )
+        yield _filled(
+            CounterMetricFamily("ekshealth_repairs", "Repairs by their outcome.", labels=("action", "result")),
+            self._repairs,
+        )
+        yield _filled(
+            GaugeMetricFamily("ekshealth_source_up", "1 if a source in use is answering.", labels=("source",)),
+            {(source,): up for source, up in self.sources.items()},
+        )
+        for name, description, value in (
+            ("last_check_timestamp_seconds", "When the last pass ended.", self.last_check),
+            ("check_duration_seconds", "How long the last pass took.", self.duration),
+        ):
+            if value is not None:
+                yield GaugeMetricFamily(f"ekshealth_{name}", description, value=value)

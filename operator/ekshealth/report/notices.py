@@ -1,0 +1,60 @@
+"""What is news between one status and the next. Comparing stored statuses means that a restart repeats nothing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ekshealth.api.status import Finding, Hold, ObjectRef, RepairRecord, Result, Severity, Status
+from ekshealth.report.conditions import READY
+
+
+@dataclass(frozen=True)
+class Notice:
+    reason: str
+    message: str
+    warning: bool
+    about: ObjectRef | None = None
+    record: RepairRecord | None = None
+    """The repair that it announces."""
+
+
+def _repair_notices(old: Status, new: Status) -> Iterator[Notice]:
+    before = {record.serial: (record.result, record.undone) for record in old.repair_history}
+    for record in reversed(new.repair_history):
+        result, undone = before.get(record.serial, (Result.PENDING, None))
+        what = f"{record.action} on {record.object}"
+        if result is Result.PENDING and record.result is not Result.PENDING:
+            applied = record.model_copy(update={"result": Result.APPLIED})
+            yield Notice("RepairApplied", f"{what}: {record.before} -> {record.after}", False, record.object, applied)
+        if record.result not in (result, Result.PENDING, Result.APPLIED):
+            bad = record.result is not Result.SUCCEEDED
+            yield Notice(f"Repair{record.result}", f"{what}: {record.message}", bad, record.object, record)
+        if record.undone and not undone:
+            yield Notice("RepairUndone", f"{what}: back to {record.before}", True, record.object)
+
+
+def _hold(finding: Finding | None) -> Hold | None:
+    return finding.repair.reason if finding and finding.repair else None
+
+
+def _finding_notices(old: Status, new: Status) -> Iterator[Notice]:
+    before = {(finding.code, finding.object): finding for finding in old.findings}
+    for finding in new.findings:
+        earlier = before.get((finding.code, finding.object))
+        if earlier is None or finding.severity.rank < earlier.severity.rank:
+            yield Notice(finding.code, f"{finding.object}: {finding.message}", finding.severity is not Severity.INFO)
+        if finding.repair and _hold(finding) not in (None, Hold.WAITING, _hold(earlier)):
+            message = (
+                f"{finding.repair.action} on {finding.object} is held ({_hold(finding)}): {finding.repair.message}"
+            )
+            yield Notice("RepairHeld", message, _hold(finding) not in (Hold.DRY_RUN, Hold.DISABLED))
+
+
+def _readiness_notices(old: Status, new: Status) -> Iterator[Notice]:
+    was, now = (next((c for c in status.conditions if c.type == READY), None) for status in (old, new))
+    if now and now.status != (was and was.status):
+        reason = {"True": "Ready", "False": "NotReady", "Unknown": "ReadinessUnknown"}[now.status]
+        yield Notice(reason, now.message, now.status != "True")
+
+
+def notices(old: Status, new: Status) -> list[Notice]:
+    return [*_readiness_notices(old, new), *_finding_notices(old, new), *_repair_notices(old, new)]
