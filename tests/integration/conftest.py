@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from ekshealth.sandbox import NoBuildError, Sandbox
+from tests.support.operator import Operator
 
 EVERYTHING_RUNS_HERE = sys.platform == "linux" and platform.machine() == "x86_64"
 
@@ -34,3 +35,13 @@ def box(shared_sandbox):
     yield shared_sandbox
     shared_sandbox.end_spawned()
     assert not shared_sandbox.kubelets.errors
+
+
+@pytest.fixture
+def operator(box):
+    """Not yet started. A test fails if any of its replicas logs a traceback."""
+    harness = Operator(box)
+    yield harness
+    for replica in harness.replicas:
+        print(replica.log)
+    assert not any("Traceback" in replica.log for replica in harness.replicas)

@@ -1,0 +1,3 @@
+from ekshealth.cli import main
+
+main()

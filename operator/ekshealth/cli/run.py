@@ -1,0 +1,42 @@
+"""`ekshealth run`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+
+def _address(listen: str) -> tuple[str, int]:
+    host, colon, port = listen.rpartition(":")
+    if not (colon and port.isdecimal() and int(port) < 65536):
+        raise typer.BadParameter("give it as HOST:PORT, or as :PORT for every interface", param_hint="--listen")
+    return host.strip("[]"), int(port)
+
+
+def run(
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Where to serve /metrics, /healthz and /readyz.")
+    ] = "127.0.0.1:9750",
+    leader_elect: Annotated[
+        bool, typer.Option("--leader-elect", help="Work only while holding the Lease in $POD_NAMESPACE.")
+    ] = False,
+    log_format: Annotated[Literal["plain", "json"], typer.Option(help="The form of log lines.")] = "plain",
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], typer.Option(help="The least to log.")] = "info",
+    kubeconfig: Annotated[str | None, typer.Option(metavar="PATH", help="Unset: as kubectl, else in-cluster.")] = None,
+    context: Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfig context.")] = None,
+) -> None:
+    """Run the operator."""
+    host, port = _address(listen)
+
+    from ekshealth.controller.logs import configure_logging
+    from ekshealth.controller.main import operate
+    from ekshealth.observe.kube.credentials import Credentials, NoCluster
+
+    configure_logging(log_format == "json", log_level)
+    try:
+        operate(Credentials(kubeconfig, context), host, port, leader_elect)
+    except NoCluster as error:
+        typer.echo(f"ekshealth: {error}", err=True)
+        raise typer.Exit(2) from None
+    except OSError as error:
+        typer.echo(f"ekshealth: cannot listen on {listen}: {error.strerror}", err=True)
+        raise typer.Exit(2) from None

@@ -1,0 +1,1 @@
+"""The operator: when a pass runs, and who may run it."""

@@ -1,0 +1,121 @@
+"""One pass of the operator."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from time import monotonic
+
+from ekshealth.api.resource import EKSHealth
+from ekshealth.api.status import Status
+from ekshealth.observe.live import Observer
+from ekshealth.observe.questions import Unread
+from ekshealth.observe.snapshot import Snapshot, current_time
+from ekshealth.pipeline import carry_out, store_status, wants_to_write, with_permissions
+from ekshealth.repair.apply import Applier
+from ekshealth.repair.assessment import Assessment, assess
+from ekshealth.report.conditions import all_unknown
+from ekshealth.report.events import Announcer
+from ekshealth.report.metrics import Metrics, finding_series
+from ekshealth.report.notices import notices
+from ekshealth.report.status import idle_status, status_of
+
+log = logging.getLogger(__name__)
+
+_LONGEST_SILENCE = 3.0
+"""Seconds for which a report is put off so that it need not say "not yet read"."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    complete: bool = False
+    """Whether it reported on a full re-read."""
+    wrote: bool = False
+    alarm: datetime | None = None
+
+
+class Reconciler:
+    def __init__(self, observer: Observer, metrics: Metrics, leading: Callable[[], bool]) -> None:
+        self._observer = observer
+        self._metrics = metrics
+        self._leading = leading
+        self._applier = Applier(observer, leading)
+        self._announcer = Announcer(observer.kube)
+        self._silent_since: float | None = None
+        self._report_owed = False
+        self._stored = EKSHealth()
+        self._announced: Status | None = None
+
+    def forget_refusals(self) -> None:
+        self._applier.refusals.clear()
+
+    def report_next_pass(self) -> None:
+        self._report_owed = True
+
+    def stand_by(self, *, blind: bool) -> None:
+        """`blind`: the resource cannot be read, so the metrics are the only place left to say Unknown."""
+        self._observer.answers.rest()
+        self._announced = None
+        if blind and self._metrics.conditions:
+            self._metrics.conditions = all_unknown("SourceFailing", "", self._stored, current_time())
+            self._metrics.findings = {}
+        elif not blind:
+            self._observer.mirror.ended_pods.clear()
+            self._metrics.withdraw()
+        if blind:
+            self._metrics.sources = self._observer.health()
+
+    def reconcile(self, resource: EKSHealth, reread: bool) -> Outcome:
+        started = monotonic()
+        self._stored, self._announced = resource, self._announced or resource.status
+        if idle := idle_status(resource, current_time()):
+            self._observer.answers.rest()
+            self._observer.mirror.ended_pods.clear()
+            self._publish(idle, None)
+            self._metrics.findings, self._metrics.sources, self._metrics.last_check = {}, {}, None
+            return Outcome(complete=True)
+
+        snapshot = self._observer.snapshot(resource.spec)
+        assessment = with_permissions(assess(snapshot, resource, self._applier.refusals), self._applier)
+        wrote = wants_to_write(assessment)
+        if not wrote and self._better_to_wait():
+            return Outcome(alarm=snapshot.now + timedelta(seconds=2))
+        assessment = carry_out(assessment, self._applier, lambda planned: self._store(status_of(planned)))
+
+        status = status_of(assessment)
+        complete = reread and self._observer.settled
+        if complete:
+            status = status.model_copy(update={"last_handled_request": resource.request})
+        self._export(assessment, monotonic() - started)
+        self._publish(status, snapshot, even_if_same=complete or self._report_owed)
+        self._observer.mirror.ended_pods.clear()
+        self._silent_since, self._report_owed = None, False
+        return Outcome(complete, wrote, assessment.next_alarm)
+
+    def _better_to_wait(self) -> bool:
+        if not self._observer.answers.unsettled:
+            return False
+        self._silent_since = self._silent_since or monotonic()
+        return monotonic() - self._silent_since < _LONGEST_SILENCE
+
+    def _export(self, assessment: Assessment, duration: float) -> None:
+        self._metrics.findings = finding_series(assessment)
+        self._metrics.sources = self._observer.health()
+        self._metrics.duration = duration
+
+    def _store(self, status: Status) -> None:
+        if not self._leading():
+            raise Unread("lease", "this replica no longer leads")
+        self._stored = store_status(self._observer, self._stored, status)
+
+    def _publish(self, status: Status, snapshot: Snapshot | None, even_if_same: bool = False) -> None:
+        self._metrics.conditions = status.conditions
+        stored = self._stored.status
+        if even_if_same or status.model_copy(update={"last_check_time": stored.last_check_time}) != stored:
+            self._store(status)
+        # Only now, so that a status that cannot be written shows as checks that have stopped.
+        self._metrics.last_check = time.time()
+        news, self._announced = notices(self._announced or stored, status), status
+        self._metrics.count(news)
+        self._announcer.announce(news, self._stored, snapshot)

@@ -1,0 +1,163 @@
+"""The real operator process on the sandbox, under the RBAC that the chart grants."""
+
+import re
+import subprocess
+import sys
+import time
+from functools import cache
+from pathlib import Path
+
+import urllib3
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from ekshealth.api.crd import definition
+from ekshealth.sandbox import program, wait_until
+
+USER = "system:serviceaccount:ekshealth:ekshealth"
+CHART = Path(__file__).parents[2] / "deploy" / "chart"
+
+
+@cache
+def chart_rbac(*values):
+    command = [program("helm"), "template", "ekshealth", CHART, "--namespace=ekshealth"]
+    rendered = subprocess.run([*command, *(f"--set={v}" for v in values)], capture_output=True, text=True, check=True)
+    wanted = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
+    return [item for item in yaml.safe_load_all(rendered.stdout) if item and item["kind"] in wanted]
+
+
+class Replica:
+    """One `ekshealth run`."""
+
+    def __init__(self, box, arguments, env):
+        self.process = box.spawn(sys.executable, "-m", "ekshealth", "run", "--listen=127.0.0.1:0", *arguments, env=env)
+
+    @property
+    def log(self):
+        return self.process.output()
+
+    @property
+    def port(self):
+        def announced():
+            self.process.check_alive()
+            return re.search(r"listening on port (\d+)", self.log)
+
+        return int(wait_until(announced, "the operator to start", 60)[1])
+
+    def get(self, path):
+        return urllib3.request("GET", f"http://127.0.0.1:{self.port}{path}", retries=False)
+
+    def metric(self, name, **labels):
+        """The samples of one metric that have these labels."""
+        families = text_string_to_metric_families(self.get("/metrics").data.decode())
+        return [
+            s for family in families for s in family.samples if s.name == name and labels.items() <= s.labels.items()
+        ]
+
+    def kill(self):
+        self.process.end()
+
+
+class Operator:
+    def __init__(self, box):
+        self.box = box
+        self.replicas = []
+        self._installed = False
+        self._requests = 0
+
+    def install(self, *values, crd=True):
+        """`values` are the chart's, such as "rbac.readOnly=true". `start` installs with the defaults if need be."""
+        self.box.namespace("ekshealth")
+        self.box.kube.apply(*([definition()] if crd else []), *chart_rbac(*values))
+        self._installed = True
+
+    def launch(self, *arguments, env=None):
+        if not self._installed:
+            self.install()
+        own = {"KUBECONFIG": str(self.box.kubeconfig_for("ekshealth", "ekshealth")), "POD_NAMESPACE": "ekshealth"}
+        self.replicas.append(Replica(self.box, arguments, own | (env or {})))
+        return self.replicas[-1]
+
+    def start(self, spec=None, *arguments, env=None):
+        """Applies the EKSHealth, starts the operator, and returns once it has reported."""
+        replica = self.launch(*arguments, env=env)
+        self.apply(spec)
+        self.wait(lambda status: status["conditions"], "the first status", timeout=60)
+        return replica
+
+    def restart(self):
+        self.replicas[-1].kill()
+        return self.launch()
+
+    def apply(self, spec=None, annotations=None):
+        metadata = {"name": "cluster", "annotations": annotations or {}}
+        resource = {
+            "apiVersion": "ekshealth.io/v1alpha1",
+            "kind": "EKSHealth",
+            "metadata": metadata,
+            "spec": spec or {},
+        }
+        self.box.kube.apply(resource)
+
+    @property
+    def status(self):
+        return self.box.kube.get("EKSHealth", "cluster")["status"]
+
+    def wait(self, predicate, what, timeout=30):
+        """Until `predicate` holds for a status that describes the current spec."""
+
+        def current():
+            resource = self.box.kube.get("EKSHealth", "cluster")
+            status = resource["status"]
+            assert status["observedGeneration"] == resource["metadata"]["generation"]
+            return predicate(status)
+
+        try:
+            return wait_until(current, what, timeout)
+        except TimeoutError as error:
+            error.add_note(yaml.safe_dump((self.box.kube.find("EKSHealth", "cluster") or {}).get("status"), width=200))
+            raise
+
+    def finding(self, code, timeout=30, **repair):
+        """Waits for a finding, whose repair has the fields in `repair`, such as state="Held"."""
+
+        def found(status):
+            matching = (f for f in status["findings"] if f["code"] == code)
+            return next((f for f in matching if repair.items() <= f.get("repair", {}).items()), None)
+
+        return self.wait(found, f"{code} {repair or ''}", timeout)
+
+    def condition(self, kind, status="True", timeout=30):
+        def found(current):
+            return next((c for c in current["conditions"] if (c["type"], c["status"]) == (kind, status)), None)
+
+        return self.wait(found, f"{kind} to be {status}", timeout)
+
+    def healed(self, timeout=30):
+        """Waits until Ready is True, no finding is left and no repair is open. Returns the status."""
+
+        def sound(status):
+            repairing = any(r["result"] in ("Pending", "Applied") for r in status["repairHistory"])
+            return status["conditions"][-1]["status"] == "True" and not status["findings"] and not repairing and status
+
+        return self.wait(sound, "the cluster to be sound", timeout)
+
+    def recheck(self, timeout=30):
+        """Asks for a full pass, AWS included, and returns the status that answers it. This also releases latches."""
+        self._requests += 1
+        stamp = f"{time.time():.0f}-{self._requests}"
+        self.box.kube.patch(
+            "EKSHealth", "cluster", body={"metadata": {"annotations": {"ekshealth.io/requested-at": stamp}}}
+        )
+        return self.wait(lambda status: status["lastHandledRequest"] == stamp and status, "a full pass", timeout)
+
+    def writes(self):
+        """What it has asked to change, other than its own status, Events, Lease and access reviews."""
+        own = ("ekshealths/status", "events", "leases", "selfsubjectaccessreviews", "subjectaccessreviews")
+        return [entry for entry in self.box.audit.writes(USER) if entry.resource not in own]
+
+    def events(self, kind="EKSHealth", name="cluster"):
+        found = self.box.kube.list(
+            "Event", fields=f"source=ekshealth,involvedObject.kind={kind},involvedObject.name={name}"
+        )
+        return sorted(found, key=lambda event: int(event["metadata"]["resourceVersion"]))
