@@ -1,0 +1,183 @@
+"""Which address cluster DNS has, which it had, and what else in the cluster answers on one."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from ipaddress import ip_address, ip_network
+
+from ekshealth.api import GROUP
+from ekshealth.api.status import ObjectRef
+from ekshealth.checks.dns.caches import Cache, node_local_caches
+from ekshealth.checks.scan import Scan
+from ekshealth.eks.resolvers import DNS_PORT, EKS_DEFAULTS, canonical, same_family
+from ekshealth.observe.kinds import NODES, SERVICES
+from ekshealth.observe.questions import Unread, Why
+from ekshealth.observe.records.cluster import Service
+
+BRIDGE_LABELS = {"app.kubernetes.io/managed-by": "ekshealth", f"{GROUP}/bridge": "dns"}
+
+
+def is_bridge(service: Service) -> bool:
+    return service.labels.items() >= BRIDGE_LABELS.items()
+
+
+def cluster_ips(service: Service) -> tuple[str, ...]:
+    return tuple(filter(None, map(canonical, service.spec.cluster_ips or (service.spec.cluster_ip,))))
+
+
+def bridged_address(bridge: Service) -> str | None:
+    return canonical((*bridge.spec.external_ips, bridge.spec.cluster_ip)[0])
+
+
+def serves_dns(service: Service) -> bool:
+    return any(port.port == DNS_PORT for port in service.spec.ports)
+
+
+def selects(service: Service, namespace: str, labels: Mapping[str, str]) -> bool:
+    selector = service.spec.selector
+    return bool(selector) and namespace in (service.namespace, "") and labels.items() >= selector.items()
+
+
+@dataclass(frozen=True)
+class Stale:
+    """An address that is no longer cluster DNS."""
+
+    address: str
+    reason: str
+    doubt: str | None = None
+    """Why it is not certain that nothing answers on it."""
+
+
+@dataclass
+class Addresses:
+    """Each part is read when it is first needed, and may raise Unread. Addresses are canonical."""
+
+    scan: Scan
+
+    @property
+    def service_ref(self) -> ObjectRef:
+        named = self.scan.spec.dns.service
+        return ObjectRef(kind="Service", namespace=named.namespace, name=named.name)
+
+    @cached_property
+    def service(self) -> Service | None:
+        named = self.scan.spec.dns.service
+        return self.scan.get(SERVICES, named.namespace, named.name)
+
+    @cached_property
+    def current(self) -> tuple[str, ...]:
+        return cluster_ips(self.service) if self.service else ()
+
+    @property
+    def expected(self) -> str:
+        """A clause that says what is right."""
+        return f"{self.service_ref} is at {' and '.join(self.current)}"
+
+    def successor(self, address: str) -> str | None:
+        """The current address of the same IP family."""
+        return next((one for one in self.current if same_family(one, address)), None)
+
+    @cached_property
+    def range_start(self) -> str | None:
+        """The API server's own Service has the first address of the service range."""
+        own = self.scan.snapshot.table(SERVICES).get(("default", "kubernetes"))
+        return canonical(own.spec.cluster_ip) if own else None
+
+    @cached_property
+    def conventional(self) -> str | None:
+        """The tenth address of the service range, which nodes use unless they are told another."""
+        return str(ip_address(self.range_start) + 9) if self.range_start else None
+
+    @cached_property
+    def holders(self) -> Mapping[str, Service]:
+        """Services by cluster and external IP. Bridges are left out, since they are only there for a while."""
+        services = sorted((one for one in self.scan.all(SERVICES) if not is_bridge(one)), key=serves_dns)
+        return {
+            address: service
+            for service in services
+            for address in (*cluster_ips(service), *map(canonical, service.spec.external_ips))
+            if address
+        }
+
+    @cached_property
+    def bridges(self) -> Mapping[str, Service]:
+        ours = (service for service in self.scan.all(SERVICES) if service.labels and is_bridge(service))
+        return {address: bridge for bridge in ours if (address := bridged_address(bridge))}
+
+    @cached_property
+    def caches(self) -> list[Cache]:
+        try:
+            return node_local_caches(self.scan)
+        except Unread as error:
+            if error.why is Why.OFF:
+                return []
+            raise
+
+    def cache_on(self, address: str) -> Cache | None:
+        return next((cache for cache in self.caches if address in cache.addresses), None)
+
+    def served(self, address: str) -> bool:
+        """Whether it is allowed, or a Service offers DNS on it."""
+        if address in self.scan.spec.dns.allowed or address in self.current:
+            return True
+        return address in self.holders and serves_dns(self.holders[address])
+
+    def suspicion(self, address: str, for_cluster_domain: bool) -> str | None:
+        """Why it would be a former address of cluster DNS. A VPC's own resolver can sit on an EKS default."""
+        if address in self.scan.spec.dns.stale:
+            return "dns.stale lists it"
+        # While the Service has no address, its last one may yet return.
+        if address in (self.scan.previous.cluster.former_dns_addresses or ()) and self.current:
+            return f"{self.service_ref} had it before"
+        if address in EKS_DEFAULTS and for_cluster_domain and self.current:
+            return "it is an EKS default for another service range, and is used for the cluster domain"
+        return None
+
+    def stale(self, address: str, for_cluster_domain: bool, *, despite_caches: bool = False) -> Stale | None:
+        reason = None if address in self.scan.spec.dns.allowed else self.suspicion(address, for_cluster_domain)
+        if reason is None or self.served(address) or self._auto_mode_answers(address):
+            return None
+        try:
+            if not despite_caches and self.cache_on(address):
+                return None
+        except Unread as error:
+            with self.scan.part("Node-local DNS caches"):
+                raise
+            return Stale(address, reason, f"a node-local cache may answer on {address}: {error.reason}")
+        return Stale(address, reason, self._doubt(address))
+
+    def _auto_mode_answers(self, address: str) -> bool:
+        with suppress(Unread):
+            return address == self.conventional and self._has_auto_nodes
+        return False
+
+    @cached_property
+    def _has_auto_nodes(self) -> bool:
+        return any(node.compute_type == "auto" for node in self.scan.all(NODES))
+
+    def _doubt(self, address: str) -> str | None:
+        if holder := self.holders.get(address):
+            return f"{holder.ref} has {address}, though without port {DNS_PORT}"
+        if self.suspicion(address, for_cluster_domain=False) is None and address in self._defaults_in_the_vpc:
+            return (
+                f"nodes have addresses near {address}, so it may be a resolver in the VPC; if not, add it to dns.stale"
+            )
+        return None
+
+    @cached_property
+    def _defaults_in_the_vpc(self) -> set[str]:
+        used: set[str] = set()
+        with suppress(Unread):
+            used = {own.address for node in self.scan.all(NODES) for own in node.status.addresses}
+        prefixes = {default: default.removesuffix("0.10") for default in EKS_DEFAULTS}
+        return {default for default, prefix in prefixes.items() if any(own.startswith(prefix) for own in used)}
+
+    def surely_in_service_range(self, address: str) -> bool:
+        """Judged without the range's mask: it is at least a /24, and reaches as far as any Service's address."""
+        if not self.range_start or not same_family(self.range_start, address):
+            return False
+        smallest = ip_network((self.range_start, 24 if "." in address else 112), strict=False)
+        taken = (one for service in self.scan.all(SERVICES) for one in cluster_ips(service))
+        last = max([int(smallest[-2]), *(int(ip_address(one)) for one in taken if same_family(one, address))])
+        return int(smallest[0]) < int(ip_address(address)) <= last

@@ -1,0 +1,205 @@
+"""CoreDNS that is down, short of pods, or cut off from its Service."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
+
+from ekshealth.api.status import ObjectRef, Severity
+from ekshealth.checks.dns.addresses import Addresses, selects
+from ekshealth.checks.dns.servers import COREDNS, agent_ref, dns_servers, nodes_with_ready, only_auto_mode, serving
+from ekshealth.checks.faults import Fault, Outcome, Sound
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.dns import COREDNS_UNAVAILABLE, DNS_SERVICE_MISSING
+from ekshealth.observe.kinds import DEPLOYMENTS, NODES, PODS
+from ekshealth.observe.questions import Unread
+from ekshealth.observe.records.cluster import Service
+from ekshealth.observe.records.meta import find_condition
+from ekshealth.observe.records.pods import Pod
+from ekshealth.observe.records.workloads import Workload
+from ekshealth.text import command, counted, one_line
+
+_COMPUTE_TYPE = "eks.amazonaws.com/compute-type"
+
+
+def outages(scan: Scan) -> Iterator[Outcome]:
+    if only_auto_mode(scan):
+        yield Sound("Auto Mode nodes run their own CoreDNS")
+        return
+    addresses = Addresses(scan)
+    servers, service = dns_servers(addresses), addresses.service
+    if service is None:
+        yield from _without_service(addresses, servers)
+    elif not servers:
+        yield from _without_servers(scan, service)
+    if not all(server.live for server in servers):
+        scan.skip(scan.title, "no controller has reported on CoreDNS")
+        return
+    ready = sum(serving(scan, pod) for server in servers for pod in scan.pods_of(server))
+    for server in servers:
+        if fault := _judge(scan, server, ready):
+            yield fault
+    if ready and addresses.current:
+        yield Sound(f"{addresses.expected}, with {counted(ready, 'Ready pod')}")
+
+
+def _without_service(addresses: Addresses, servers: list[Workload]) -> Iterator[Fault]:
+    scan = addresses.scan
+    former = scan.previous.cluster.former_dns_addresses
+    if not (servers or former):
+        scan.skip(scan.title, f"there is neither CoreDNS nor {addresses.service_ref}; dns.service can name another")
+        return
+    address = former[-1] if former else addresses.conventional
+    yield Fault(
+        DNS_SERVICE_MISSING,
+        Severity.CRITICAL,
+        addresses.service_ref,
+        f"{addresses.service_ref} does not exist, so pods have no cluster DNS.",
+        hint=(
+            f"Create it again with the clusterIP that the nodes hand out{f', probably {address}' if address else ''}. "
+            "If cluster DNS has another Service, name that in dns.service."
+        ),
+        evidence=tuple(f"{server.ref} exists" for server in servers),
+        breaks=(addresses.service_ref,),
+    )
+
+
+def _without_servers(scan: Scan, service: Service) -> Iterator[Outcome]:
+    if not (scan.snapshot.complete and service.spec.selector):
+        scan.skip(scan.title, f"no workload was found behind {service.ref}")
+        return
+    ready = sum(pod.ready for pod in scan.all(PODS) if selects(service, pod.namespace, pod.labels))
+    if ready:
+        yield Sound(f"{service.ref} has {counted(ready, 'Ready pod')}")
+    elif scan.all(NODES) and scan.outlasted(service.metadata.creation_timestamp):
+        selector = ",".join(f"{key}={value}" for key, value in sorted(service.spec.selector.items()))
+        installed = scan.addon(DEPLOYMENTS, COREDNS.name)
+        yield Fault(
+            COREDNS_UNAVAILABLE,
+            Severity.CRITICAL,
+            service.ref,
+            f"No workload and no Ready pod has the labels {selector}, which {service.ref} selects.",
+            hint=f"Make the selector match the pods of {COREDNS}." if installed else "Install the coredns add-on.",
+            breaks=(COREDNS,),
+            follows=(COREDNS,),
+        )
+
+
+def _judge(scan: Scan, server: Workload, ready_in_all: int) -> Fault | None:
+    if server.desired == 0:
+        return None if ready_in_all or not scan.all(NODES) else _scaled_to_zero(server)
+    pods = [pod for pod in scan.pods_of(server) if pod.active]
+    unready = [pod for pod in pods if not serving(scan, pod)]
+    stuck = [pod for pod in unready if scan.outlasted(_unready_since(scan, pod))]
+    uncreated = _uncreated_since(server, pods)
+    if not stuck and not scan.outlasted(uncreated):
+        return None
+    ready = len(pods) - len(unready)
+    if ready >= server.desired:
+        message = f"CoreDNS serves, but has {counted(len(stuck), 'new pod')} that did not turn Ready."
+    else:
+        consequence = "" if ready_in_all else ", so cluster DNS is down"
+        message = f"CoreDNS has {ready} of {counted(server.desired, 'pod')} Ready{consequence}."
+    failure = find_condition(server.status.conditions, "ReplicaFailure")
+    states = Counter(_state(scan, pod) for pod in stuck)
+    return Fault(
+        COREDNS_UNAVAILABLE,
+        Severity.WARNING if ready_in_all else Severity.CRITICAL,
+        server.ref,
+        message,
+        hint=_hint(scan, server, stuck),
+        evidence=(
+            *(f"{counted(count, 'pod')}: {state}" for state, count in sorted(states.items())),
+            *([f"pods cannot be created: {one_line(failure.message, 300)}"] if failure else []),
+        ),
+        affected=scan.affected_pods(stuck),
+        since=min(filter(None, [uncreated, *(_unready_since(scan, pod) for pod in stuck)])),
+        breaks=(server.ref,),
+        follows=(server.ref, *_failing_agents(scan, stuck)),
+    )
+
+
+def _scaled_to_zero(server: Workload) -> Fault:
+    scale = command("kubectl", "-n", server.namespace, "scale", f"deployment/{server.name}", "--replicas=2")
+    return Fault(
+        COREDNS_UNAVAILABLE,
+        Severity.CRITICAL,
+        server.ref,
+        "CoreDNS is to run no pods, though the cluster has nodes that need it.",
+        hint=f"Scale it up.\n{scale}" if server.kind == "Deployment" else "Make its node selector match some nodes.",
+        breaks=(server.ref,),
+    )
+
+
+def _unready_since(scan: Scan, pod: Pod) -> datetime | None:
+    node = scan.node_of(pod)
+    if pod.ready and node:
+        return node.metadata.deletion_timestamp or (node.readiness.last_transition_time if node.readiness else None)
+    return pod.since
+
+
+def _uncreated_since(server: Workload, pods: Sequence[Pod]) -> datetime | None:
+    """Since when pods have been missing altogether, if that is known."""
+    if len(pods) >= server.desired:
+        return None
+    conditions = {(one.type, one.status): one.last_transition_time for one in server.status.conditions}
+    never_judged = None if pods or conditions else server.metadata.creation_timestamp
+    return conditions.get(("ReplicaFailure", "True")) or conditions.get(("Available", "False")) or never_judged
+
+
+def _state(scan: Scan, pod: Pod) -> str:
+    if not pod.node:
+        return f"not scheduled ({one_line(pod.unschedulable, 300)})" if pod.unschedulable else "not scheduled"
+    if (node := scan.node_of(pod)) and node.gone:
+        return "on a node that is gone"
+    # A crashing container is by turns waiting, running and ended.
+    if any(status.restart_count and not status.failing_to_pull for status in pod.statuses):
+        return "not Ready, and has restarted"
+    waiting = next((status.state.waiting for status in pod.statuses if status.state.waiting), None)
+    if any(status.failing_to_pull for status in pod.statuses):
+        return "cannot pull its image"
+    return waiting.reason if waiting else "running, but not Ready"
+
+
+def _failing_agents(scan: Scan, stuck: Sequence[Pod]) -> Iterator[ObjectRef]:
+    """The node agents whose outage would keep these pods down."""
+    networked, proxied = nodes_with_ready(scan, "aws-node"), nodes_with_ready(scan, "kube-proxy")
+    if any(_lacks_network(scan, pod, networked) for pod in stuck):
+        yield agent_ref("aws-node")
+    # CoreDNS reaches the API server through a Service, and is not Ready until it has.
+    if any(pod.node not in proxied and any(status.has_run for status in pod.statuses) for pod in stuck):
+        yield agent_ref("kube-proxy")
+
+
+def _lacks_network(scan: Scan, pod: Pod, networked: set[str]) -> bool:
+    if pod.node:
+        started = any(status.has_run or status.failing_to_pull for status in pod.statuses)
+        return not started and pod.node not in networked
+    # Without a CNI a node stays NotReady, and the scheduler avoids it.
+    with suppress(Unread):
+        nodes = scan.all(NODES)
+        return "not-ready" in (pod.unschedulable or "") or (bool(nodes) and not any(node.ready for node in nodes))
+    return False
+
+
+def _hint(scan: Scan, server: Workload, stuck: Sequence[Pod]) -> str:
+    kubectl, name = ("kubectl", "-n", server.namespace), f"{server.kind.lower()}/{server.name}"
+    if not stuck:
+        return f"Its conditions say why it has too few pods.\n{command(*kubectl, 'describe', name)}"
+    first = min(stuck, key=lambda pod: pod.name)
+    if not first.node and _no_ec2_nodes(scan):
+        advice = "There is no EC2 node. Add one, or give kube-system a Fargate profile and then make new pods."
+        if server.template.metadata.annotations.get(_COMPUTE_TYPE) != "ec2":
+            return f"{advice}\n{command(*kubectl, 'rollout', 'restart', name)}"
+        patch = f'{{"spec":{{"template":{{"metadata":{{"annotations":{{"{_COMPUTE_TYPE}":null}}}}}}}}}}'
+        advice += f" The annotation {_COMPUTE_TYPE}: ec2 keeps them off Fargate."
+        return f"{advice}\n{command(*kubectl, 'patch', name, '-p', patch)}"
+    if any(status.has_run for status in first.statuses):
+        return f"Its log says why.\n{command(*kubectl, 'logs', first.name)}"
+    return f"Its events say why it does not start.\n{command(*kubectl, 'describe', 'pod', first.name)}"
+
+
+def _no_ec2_nodes(scan: Scan) -> bool:
+    with suppress(Unread):
+        return all(node.compute_type == "fargate" for node in scan.all(NODES))
+    return False

@@ -1,0 +1,132 @@
+"""Workloads whose dnsConfig names a former address of cluster DNS."""
+
+from collections.abc import Iterator, Sequence
+
+from ekshealth.api.spec import Action
+from ekshealth.api.status import Severity
+from ekshealth.checks.dns.addresses import Addresses, Stale, selects
+from ekshealth.checks.dns.caches import cache_of
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.owners import at_the_source
+from ekshealth.checks.proposals import Body, Proposal, template_patch
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.dns import STALE_DNS_ADDRESS
+from ekshealth.eks.resolvers import canonical, in_cluster_domain
+from ekshealth.observe.questions import Unread, Why
+from ekshealth.observe.records.podspec import DNSConfig
+from ekshealth.observe.records.workloads import Workload
+from ekshealth.text import listed
+
+
+def pinned_addresses(workload: Workload) -> list[str]:
+    config = workload.pod_spec.dns_config
+    return list(filter(None, map(canonical, config.nameservers))) if config else []
+
+
+def stale_pins(scan: Scan) -> Iterator[Fault]:
+    pinning = [(workload, config) for workload in scan.workloads() if (config := workload.pod_spec.dns_config)]
+    pinning = [(workload, config) for workload, config in pinning if config.nameservers]
+    if not pinning:
+        return
+    addresses = Addresses(scan)
+    try:
+        _ = addresses.current
+    except Unread as error:
+        # Manifests seldom include the DNS Service, yet what the spec calls stale can be told without it.
+        if error.why is Why.OFF:
+            yield from filter(None, (_declared_stale(scan, workload) for workload, _ in pinning))
+        raise
+    for workload, config in pinning:
+        if stale := _stale_in(config, addresses):
+            yield _fault(addresses, workload, config, stale)
+
+
+def _declared_stale(scan: Scan, workload: Workload) -> Fault | None:
+    dns = scan.spec.dns
+    stale = [address for address in pinned_addresses(workload) if address in dns.stale and address not in dns.allowed]
+    if not stale:
+        return None
+    return Fault(
+        STALE_DNS_ADDRESS,
+        Severity.WARNING,
+        workload.ref,
+        f"dnsConfig names the resolver {listed(stale)}, which dns.stale lists.",
+        hint=f"Use the address of Service {dns.service.namespace}/{dns.service.name}.",
+    )
+
+
+def _stale_in(config: DNSConfig, addresses: Addresses) -> dict[str, Stale]:
+    for_cluster_domain = any(map(in_cluster_domain, config.searches))
+    found = {}
+    for address in filter(None, map(canonical, config.nameservers)):
+        if stale := addresses.stale(address, for_cluster_domain):
+            found[address] = stale
+        elif address in addresses.current:
+            # What comes after cluster DNS is a fall-back, which may well be for other names.
+            for_cluster_domain = False
+    return found
+
+
+def _fault(addresses: Addresses, workload: Workload, config: DNSConfig, stale: dict[str, Stale]) -> Fault:
+    scan = addresses.scan
+    bridged = all(address in addresses.bridges for address in stale)
+    has_another = workload.pod_spec.dns_policy != "None" or not stale.keys() >= set(pinned_addresses(workload))
+    broken = not (bridged or has_another)
+    obstacle = _obstacle(addresses, workload, stale)
+    right = addresses.expected if addresses.current else "nothing answers there"
+    pods = []
+    if scan.snapshot.complete:
+        with scan.part("Which pods use a stale resolver"):
+            pods = [pod for pod in scan.pods_of(workload) if pod.active]
+    advice = obstacle or "Use the current address, or drop it and let the kubelet supply one (dnsPolicy: ClusterFirst)."
+    return Fault(
+        STALE_DNS_ADDRESS,
+        scan.severity(workload) if broken else Severity.WARNING,
+        workload.ref,
+        f"dnsConfig names the resolver {listed(stale)}, but {right}.",
+        hint=f"{advice} If the resolver is meant, add it to dns.allowed." + at_the_source(scan, workload, "dnsConfig"),
+        evidence=(
+            f"dnsPolicy: {workload.pod_spec.dns_policy}; nameservers: {', '.join(config.nameservers)}",
+            *(f"{one.address}: {one.reason}; {_answering(addresses, one)}" for one in stale.values()),
+        ),
+        affected=scan.affected_pods(pods),
+        proposal=None if obstacle else _proposal(addresses, workload, config.nameservers, stale),
+        breaks=(workload.ref,) if broken else (),
+    )
+
+
+def _answering(addresses: Addresses, stale: Stale) -> str:
+    if bridge := addresses.bridges.get(stale.address):
+        return f"only the temporary {bridge.ref} answers on it"
+    return stale.doubt or "no Service or node-local cache answers on it"
+
+
+def _obstacle(addresses: Addresses, workload: Workload, stale: dict[str, Stale]) -> str | None:
+    """Advice for when the current address cannot simply take the stale one's place."""
+    service = addresses.service
+    if (service and selects(service, workload.namespace, workload.template.metadata.labels)) or cache_of(workload):
+        return "Its pods serve cluster DNS and must not ask themselves: remove the address and use dnsPolicy: Default."
+    if not any(map(addresses.successor, stale)):
+        return f"{addresses.service_ref} has no address of this IP family: choose the resolver yourself."
+    return None
+
+
+def _proposal(addresses: Addresses, workload: Workload, written: Sequence[str], stale: dict[str, Stale]) -> Proposal:
+    servers: dict[str, str] = {}
+    for text in written:
+        address = canonical(text) or text
+        successor = addresses.successor(address) if address in stale else None
+        servers.setdefault(successor or address, successor or text)
+    return Proposal(
+        Action.REPLACE_DNS_ADDRESS,
+        workload,
+        _patch(workload, list(servers.values())),
+        before=", ".join(written),
+        after=", ".join(servers.values()),
+        undo=_patch(workload, list(written)),
+        unverified=next((one.doubt for one in stale.values() if one.doubt), None),
+    )
+
+
+def _patch(workload: Workload, nameservers: list[str]) -> Body:
+    return template_patch(workload, {"spec": {"dnsConfig": {"nameservers": nameservers}}})

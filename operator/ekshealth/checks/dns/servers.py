@@ -1,0 +1,53 @@
+"""The workloads that serve cluster DNS, and whether any node depends on them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ekshealth.api.status import ObjectRef
+from ekshealth.checks.dns.addresses import Addresses, selects
+from ekshealth.checks.scan import Scan
+from ekshealth.eks.addons import ADDON_NAMESPACE
+from ekshealth.observe.aws.eks import DescribeCluster
+from ekshealth.observe.kinds import DAEMON_SETS, DEPLOYMENTS, NODES
+from ekshealth.observe.questions import Unread
+from ekshealth.observe.records.pods import Pod
+from ekshealth.observe.records.workloads import Workload
+
+COREDNS = ObjectRef(kind="Deployment", namespace=ADDON_NAMESPACE, name="coredns")
+
+
+def only_auto_mode(scan: Scan) -> bool:
+    """An Auto Mode node runs its own CoreDNS, outside Kubernetes."""
+    with suppress(Unread):
+        nodes = scan.all(NODES)
+        return all(node.compute_type == "auto" for node in nodes) if nodes else scan.ask(DescribeCluster()).auto_mode
+    return False
+
+
+def dns_servers(addresses: Addresses) -> list[Workload]:
+    """Those whose pods the DNS Service selects; the stock Deployment if it selects by no label."""
+    scan, service = addresses.scan, addresses.service
+    if service is None or not service.spec.selector:
+        stock = scan.addon(DEPLOYMENTS, COREDNS.name)
+        return [stock] if stock else []
+
+    def selected(workloads: Sequence[Workload]) -> list[Workload]:
+        chosen = (one for one in workloads if selects(service, one.namespace, one.template.metadata.labels))
+        return sorted(chosen, key=lambda one: one.name)
+
+    return selected(list(scan.all(DEPLOYMENTS))) or selected(list(scan.all(DAEMON_SETS)))
+
+
+def serving(scan: Scan, pod: Pod) -> bool:
+    node = scan.node_of(pod)
+    return pod.active and pod.ready and not (node and node.gone)
+
+
+def agent_ref(name: str) -> ObjectRef:
+    return ObjectRef(kind="DaemonSet", namespace=ADDON_NAMESPACE, name=name)
+
+
+def nodes_with_ready(scan: Scan, agent: str) -> set[str]:
+    """The nodes on which a DaemonSet of kube-system has a Ready pod."""
+    pods = scan.snapshot.pods_by_workload.get(("DaemonSet", ADDON_NAMESPACE, agent), ())
+    return {pod.node for pod in pods if pod.ready}

@@ -1,0 +1,63 @@
+"""A World with sound cluster DNS."""
+
+from ipaddress import ip_network
+
+from ekshealth.api.status import ClusterFacts, Family, Status
+from ekshealth.sandbox.manifests import COREFILE
+from tests.support.world import World, template_of
+
+SEARCHES = ["apps.svc.cluster.local", "svc.cluster.local", "cluster.local"]
+SELECTOR = {"k8s-app": "kube-dns"}
+
+
+def once_at(*addresses):
+    return Status(cluster=ClusterFacts(former_dns_addresses=list(addresses)))
+
+
+class DNSWorld(World):
+    def __init__(self, service_range="172.20.0.0/16", address=None, nodes=("a", "b"), **coredns_state):
+        super().__init__()
+        network = ip_network(service_range)
+        self.address = address or str(network[10])
+        self.nodes = {name: self.node(name) for name in nodes}
+        self.service("kubernetes", str(network[1]), "default", port=443)
+        self.kube_dns = self.service("kube-dns", self.address, selector=dict(SELECTOR))
+        images = {"coredns": "registry.example/coredns:v1.11.4-eksbuild.2"}
+        self.coredns = self.workload("Deployment", "coredns", "kube-system", images, serviceAccountName="coredns")
+        template = template_of(self.coredns)
+        template["metadata"]["labels"] = dict(SELECTOR)
+        template["spec"]["containers"][0]["readinessProbe"] = {"httpGet": {"path": "/ready", "port": 8181}}
+        self.coredns_pods = self.run(self.coredns, *(nodes or ("", ""))[:2], **coredns_state)
+        self.corefile = self.config_map("coredns", COREFILE)
+
+    def service(self, name, address, namespace="kube-system", port=53, **spec):
+        ports = [{"name": one.lower(), "port": port, "protocol": one, "targetPort": port} for one in ("UDP", "TCP")]
+        spec = {"clusterIP": address, "ports": ports, **spec}
+        metadata = {"name": name, "namespace": namespace}
+        return self.add({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec})
+
+    def config_map(self, name, corefile):
+        metadata = {"name": name, "namespace": "kube-system"}
+        return self.add({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"Corefile": corefile}})
+
+    def pin(self, *nameservers, searches=SEARCHES, kind="Deployment", name="web", namespace="apps", policy="None"):
+        config = {"nameservers": list(nameservers), "searches": searches}
+        return self.workload(kind, name, namespace, dnsPolicy=policy, dnsConfig=config)
+
+    def cache(self, localip, on=("a", "b"), name="node-local-dns"):
+        cache = self.workload("DaemonSet", name, "kube-system", {"node-cache": "registry.example/node-cache:1"})
+        template_of(cache)["spec"]["containers"][0]["args"] = ["-localip", localip, "-conf", "/etc/Corefile"]
+        self.run(cache, *on)
+        return cache
+
+    def remove(self, *documents):
+        self.documents = [one for one in self.documents if not any(one is other for other in documents)]
+
+    def found(self, spec=None, **options):
+        return self.faults(spec, Family.DNS, **options)
+
+    def gaps(self, spec=None, **options):
+        return self.diagnose(spec, Family.DNS, **options).gaps[Family.DNS]
+
+    def sound(self, spec=None):
+        return self.diagnose(spec, Family.DNS).sound[Family.DNS]
