@@ -22,6 +22,7 @@ __all__ = [
     "family_of",
     "has_images",
     "judge_parameter",
+    "meant_type",
     "parameter_for",
     "parameter_for_alias",
     "parse_alias",
@@ -68,6 +69,15 @@ def parameter_for(ami_type: str, version: str | Minor) -> str | None:
     """
     known, minor = AMI_TYPES.get(ami_type), parse_minor(version)
     return known.parameter(minor) if known and minor else None
+
+
+def meant_type(written: str) -> AmiType | None:
+    """The type, whatever its case, underscores and name for the architecture. No more is guessed: it may be new."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"[-_]", "", name.upper()).replace("AMD64", "X8664").replace("AARCH64", "ARM64")
+
+    return next((known for known in AMI_TYPES.values() if plain(known.name) == plain(written)), None)
 
 
 def has_images(ami_type: str | Family, version: str | Minor) -> bool | None:

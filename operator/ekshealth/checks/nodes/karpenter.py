@@ -1,0 +1,73 @@
+"""Karpenter node classes that resolve no AMI."""
+
+from collections.abc import Iterator
+
+from ekshealth.api.status import Severity
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.nodes.common import control_plane
+from ekshealth.checks.nodes.families import family_end
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.nodes import AMI_LOOKUP_INVALID
+from ekshealth.eks.amis import judge_parameter, parameter_for_alias, parse_alias
+from ekshealth.observe.aws.amis import PublicParameter
+from ekshealth.observe.kube.node_classes import ListNodeClasses, NodeClass
+from ekshealth.observe.records.meta import find_condition
+from ekshealth.text import command, counted, one_line
+
+
+def node_class_images(scan: Scan) -> Iterator[Fault]:
+    for node_class in scan.ask(ListNodeClasses()):
+        if node_class.metadata.deletion_timestamp:
+            continue
+        ending = None
+        if node_class.alias and (alias := parse_alias(node_class.alias)):
+            with scan.part():
+                ending = family_end(node_class.ref, alias.ami_type, control_plane(scan), f"alias: {node_class.alias}")
+        if ending:
+            yield ending
+        # A family that has ended is why nothing resolves.
+        if not (ending and ending.severity is Severity.CRITICAL):
+            yield from _unresolved(scan, node_class)
+
+
+def _unresolved(scan: Scan, node_class: NodeClass) -> Iterator[Fault]:
+    ready = find_condition(node_class.status.conditions, "AMIsReady")
+    failing = ready is not None and ready.status != "True" and scan.outlasted(ready.last_transition_time)
+    # Karpenter can keep its earlier results, and stay ready, after its look-up has begun to fail.
+    reasons = _bad_parameters(node_class)
+    with scan.part(f"The AMI alias of {node_class.ref}"):
+        reasons += _missing_release(scan, node_class)
+    if not failing and not reasons:
+        return
+    earlier = len(node_class.status.amis)
+    evidence = [*reasons, f"status.amis lists {counted(earlier, 'image')}"]
+    if ready:
+        evidence.append(one_line(f"AMIsReady is {ready.status}: {ready.message or ready.reason or 'no reason'}", 400))
+    selector = f"the alias {node_class.alias}" if node_class.alias else "its amiSelectorTerms"
+    if failing and not earlier:
+        message = f"Karpenter resolves no AMI for {selector}, so it can launch no node of this class."
+    else:
+        message = f"The look-up of {selector} fails" + ("; Karpenter relies on earlier results." if earlier else ".")
+    yield Fault(
+        AMI_LOOKUP_INVALID,
+        Severity.CRITICAL if failing and not earlier else Severity.WARNING,
+        node_class.ref,
+        message,
+        hint=(
+            "Select a release that exists for the cluster's version, and check that Karpenter's role may call "
+            "ssm:GetParameter and ec2:DescribeImages. Any change of AMI replaces the nodes of this class.\n"
+            + command("kubectl", "describe", "ec2nodeclass", node_class.name)
+        ),
+        evidence=tuple(evidence),
+        since=ready.last_transition_time if ready and failing else None,
+    )
+
+
+def _bad_parameters(node_class: NodeClass) -> list[str]:
+    paths = [term.ssm_parameter for term in node_class.spec.ami_selector_terms if term.ssm_parameter.startswith("/")]
+    return [f"{path}: {judged.reason}" for path in paths if not (judged := judge_parameter(path)).ok]
+
+
+def _missing_release(scan: Scan, node_class: NodeClass) -> list[str]:
+    path = parameter_for_alias(node_class.alias, control_plane(scan)) if node_class.alias else None
+    return [f"SSM has no parameter {path}"] if path and scan.ask(PublicParameter(path)) is None else []

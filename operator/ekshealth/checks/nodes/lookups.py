@@ -1,0 +1,137 @@
+"""The AMI look-ups that the user's infrastructure code makes. `ekshealth ami` runs the same judgement."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from ekshealth.api.spec import AMILookup
+from ekshealth.api.status import ObjectRef, ResolvedAMI, Severity
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.nodes.common import control_plane
+from ekshealth.checks.nodes.families import family_end
+from ekshealth.checks.nodes.skew import describe_skew
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.nodes import AMI_LOOKUP_INVALID, VERSION_SKEW
+from ekshealth.eks.amis import AMI_TYPES, ParameterJudgement, judge_parameter, meant_type, parameter_for
+from ekshealth.eks.versions import Minor, Skew, judge_skew
+from ekshealth.observe.aws.amis import PUBLIC_PREFIX, ImageListed, PublicParameter
+from ekshealth.observe.questions import Unread
+
+# SSM answers any other character with a validation error, which would pass for a failing source.
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_./:-]")
+
+
+def declared_lookups(scan: Scan) -> Iterator[Fault | ResolvedAMI]:
+    outcomes: dict[object, Fault | ResolvedAMI] = {}
+    for lookup in scan.spec.amis:
+        with scan.part(f"The AMI look-up {lookup.parameter or lookup.ami_type}"):
+            for outcome in look_up(scan, lookup):
+                outcomes.setdefault(outcome.key if isinstance(outcome, Fault) else outcome.parameter, outcome)
+    yield from outcomes.values()
+
+
+def look_up(scan: Scan, lookup: AMILookup) -> Iterator[Fault | ResolvedAMI]:
+    """Its faults, and the AMI that it names or, if it is misspelt, was meant to name."""
+    if lookup.parameter:
+        yield from judge_path(scan, lookup.parameter)
+        return
+    written = lookup.ami_type or ""
+    meant = meant_type(written)
+    if meant is None or meant.name == "CUSTOM":
+        reason = "a custom AMI has no SSM parameter" if meant else "no such amiType is known; give its parameter"
+        scan.skip(f"The AMI look-up {written}", reason)
+    elif written not in AMI_TYPES:
+        yield _invalid(written, f"The amiType {written} should be {meant.name}.", f"Write {meant.name}.")
+    else:
+        yield from judge_path(scan, parameter_for(written, lookup.version or control_plane(scan)) or "")
+
+
+def judge_path(scan: Scan, path: str, version: Minor | None = None) -> Iterator[Fault | ResolvedAMI]:
+    """`version` stands in for the cluster's."""
+    judged = judge_parameter(path)
+    if not judged.ok:
+        with scan.part("The cluster's version, for the right AMI path"):
+            version = version or control_plane(scan)
+        yield from _malformed(scan, path, judge_parameter(path, version))
+        return
+    if odd := _NOT_IN_A_NAME.search(path):
+        yield _invalid(path, f"The path holds {odd[0]!r}, which no SSM parameter's name can.", "Correct the path.")
+        return
+    with suppress(Unread):  # a sound path needs no cluster
+        version = version or control_plane(scan)
+    yield from _resolve(scan, path, judged)
+    if version and judged.version:
+        yield from _outlook(path, judged, judged.version, version)
+
+
+def _ref(name: str) -> ObjectRef:
+    return ObjectRef(kind="AMILookup", name=name)
+
+
+def _invalid(name: str, message: str, hint: str, *evidence: str) -> Fault:
+    return Fault(AMI_LOOKUP_INVALID, Severity.CRITICAL, _ref(name), message, hint=hint, evidence=evidence)
+
+
+def _malformed(scan: Scan, path: str, judged: ParameterJudgement) -> Iterator[Fault | ResolvedAMI]:
+    evidence = ["judged by its form: SSM would answer ParameterNotFound"]
+    hint = "Correct it where the path is built. `ekshealth ami --version VERSION` prints the right one."
+    if judged.corrected:
+        hint = f"Ask for this path instead:\n{judged.corrected}"
+        if _changes_family(judged):
+            hint = (
+                "Amazon Linux 2 has no images for this version. This path is for AL2023, whose user data is a "
+                f"NodeConfig and not a call to bootstrap.sh:\n{judged.corrected}"
+            )
+        with scan.part(f"The AMI behind {judged.corrected}"):
+            if found := scan.ask(PublicParameter(judged.corrected)):
+                yield ResolvedAMI(parameter=judged.corrected, image_id=found.image_id)
+                evidence += [f"{judged.corrected} names {found.image_id}"] if found.image_id else []
+            else:
+                evidence.append(f"SSM has no {judged.corrected} in this region either")
+    yield _invalid(path, f"{judged.reason[0].upper()}{judged.reason[1:]}.", hint, *evidence)
+
+
+def _changes_family(judged: ParameterJudgement) -> bool:
+    return judge_parameter(judged.corrected or "").ami_type != judged.ami_type
+
+
+def _resolve(scan: Scan, path: str, judged: ParameterJudgement) -> Iterator[Fault | ResolvedAMI]:
+    image_id = None
+    if not path.startswith(PUBLIC_PREFIX):
+        scan.skip(f"The AMI behind {path}", f"only AWS's public parameters, under {PUBLIC_PREFIX}, are read")
+    else:
+        with scan.part(f"The AMI behind {path}"):
+            found = scan.ask(PublicParameter(path))
+            if found is None:
+                yield _not_found(path, judged)
+                return
+            image_id = found.image_id
+            if image_id and not scan.ask(ImageListed(image_id)):
+                message = f"SSM names {image_id}, but EC2 lists no such image as available to this account."
+                hint = "Pin an earlier release until it is listed, and check the account's Allowed AMIs setting."
+                yield replace(_invalid(path, message, hint, "ec2:DescribeImages is empty"), severity=Severity.WARNING)
+    yield ResolvedAMI(parameter=path, image_id=image_id)
+
+
+def _not_found(path: str, judged: ParameterJudgement) -> Fault:
+    usual = judged.ami_type.parameter(judged.version) if judged.ami_type and judged.version else None
+    if usual and usual != path:
+        hint = f"Name a release that exists for {judged.version}, or ask for the current one:\n{usual}"
+    else:
+        hint = "Check that its publisher has this kind of image for this version and region."
+    message = "The path is well formed, but SSM has no such parameter in this region."
+    return _invalid(path, message, hint, "ssm:GetParameter answers ParameterNotFound")
+
+
+def _outlook(path: str, judged: ParameterJudgement, own: Minor, cluster: Minor) -> Iterator[Fault]:
+    """Warnings only: the look-up itself works."""
+    ending = family_end(_ref(path), judged.ami_type, cluster, f"the path is for {own}") if judged.ami_type else None
+    if ending:
+        yield replace(ending, severity=Severity.WARNING)
+    elif judge_skew(own, cluster) in (Skew.NEWER, Skew.BEYOND):
+        right = judged.ami_type.parameter(cluster) if judged.ami_type else None
+        message = f"Nodes from this image would run kubelet {own}, which is {describe_skew(own, cluster)}."
+        yield Fault(
+            VERSION_SKEW, Severity.WARNING, _ref(path), message, f"Use the cluster's version:\n{right or cluster}"
+        )

@@ -1,0 +1,127 @@
+"""Kubelets and kube-proxy against the control plane's version."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from ekshealth.api.status import Severity
+from ekshealth.checks.faults import Fault, Sound
+from ekshealth.checks.nodes.common import control_plane, eks_command, group_ref, live_groups, upgrade_ref
+from ekshealth.checks.owners import at_the_source
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.nodes import VERSION_SKEW
+from ekshealth.eks.versions import Minor, Skew, allowed_lag, judge_skew, minor_of_image, parse_minor
+from ekshealth.observe.kinds import DAEMON_SETS
+from ekshealth.observe.records.cluster import Node
+from ekshealth.text import command, counted
+
+_SEVERITIES = {
+    Skew.NEWER: Severity.CRITICAL,
+    Skew.BEYOND: Severity.CRITICAL,
+    Skew.AT_EDGE: Severity.WARNING,
+    Skew.WITHIN: Severity.INFO,
+}
+# One version behind is where every upgrade passes through. Two shows that nothing is replacing these nodes.
+_LAG_WORTH_TELLING = 2
+
+
+def describe_skew(component: Minor, server: Minor) -> str:
+    """What follows `kubelet 1.30 is`."""
+    skew = judge_skew(component, server)
+    if skew is Skew.NEWER:
+        return f"newer than the control plane's {server}, which is never allowed"
+    behind = f"{counted(server.minor - component.minor, 'version')} behind the control plane's {server}"
+    if skew is Skew.AT_EDGE:
+        return f"{behind}, the most allowed: an upgrade to {server.next()} would break the skew policy"
+    return f"{behind}; {'only' if skew is Skew.BEYOND else 'up to'} {allowed_lag(component)} are allowed"
+
+
+def addon_versions_command(addon: str, version: Minor | str) -> str:
+    selection = ("--addon-name", addon, "--kubernetes-version", str(version))
+    query = ("--query", "addons[].addonVersions[].addonVersion")
+    return command("aws", "eks", "describe-addon-versions", *selection, *query)
+
+
+def kubelet_skew(scan: Scan) -> Iterator[Fault | Sound]:
+    groups = {name: _by_version(scan, name, nodes) for name, nodes in live_groups(scan).items()}
+    versions = {version for by_version in groups.values() for version in by_version}
+    if not versions:
+        return
+    server = control_plane(scan, seen=max(versions))
+    faults = [fault for name, by_version in groups.items() if (fault := _judge_group(scan, name, by_version, server))]
+    yield from faults
+    if not faults:
+        yield Sound(f"Kubelets are within the skew policy of {server}.")
+
+
+def _by_version(scan: Scan, group: str, nodes: Sequence[Node]) -> dict[Minor, list[Node]]:
+    by_text = defaultdict(list)
+    for node in nodes:
+        by_text[node.status.node_info.kubelet_version].append(node)
+    by_version: dict[Minor, list[Node]] = defaultdict(list)
+    for text, alike in by_text.items():
+        if version := parse_minor(text):
+            by_version[version] += alike
+        else:
+            scan.skip(f"A kubelet's version in {group}", "the node reports none that can be read")
+    return by_version
+
+
+def _judge_group(scan: Scan, name: str, by_version: dict[Minor, list[Node]], server: Minor) -> Fault | None:
+    astray = [v for v in sorted(by_version) if v > server or server.minor - v.minor >= _LAG_WORTH_TELLING]
+    if not astray:
+        return None
+    worst = min(astray, key=lambda version: _SEVERITIES[judge_skew(version, server)].rank)
+    return Fault(
+        VERSION_SKEW,
+        _SEVERITIES[judge_skew(worst, server)],
+        group_ref(name),
+        f"Kubelet {worst} is {describe_skew(worst, server)}.",
+        hint=_kubelet_hint(scan, by_version[worst][0], worst, server),
+        evidence=tuple(f"kubelet {v}: {counted(len(by_version[v]), 'node')}" for v in sorted(by_version)),
+        affected=scan.affected_nodes([node for version in astray for node in by_version[version]]),
+        follows=(upgrade_ref(name),),
+    )
+
+
+def _kubelet_hint(scan: Scan, node: Node, kubelet: Minor, server: Minor) -> str:
+    if kubelet > server:
+        return f"Upgrade the control plane, or replace these nodes with ones from an AMI for {server}."
+    if node.managed_group:
+        update = eks_command(scan, "update-nodegroup-version", "--nodegroup-name", node.managed_group)
+        return (
+            "Update the group, which drains and replaces its nodes. "
+            f"With a custom AMI, first put one for {server} in its launch template.\n{update}"
+        )
+    if node.compute_type == "fargate":
+        return "Restart the pods on these nodes: each new Fargate pod gets a kubelet of the control plane's version."
+    if node.compute_type == "hybrid":
+        return f"Drain each node, then upgrade it on the host.\nnodeadm upgrade {server} -c file://nodeConfig.yaml"
+    if "karpenter.sh/nodepool" in node.labels:
+        return "See what keeps these nodes from being replaced: a pinned AMI, a disruption budget or do-not-disrupt."
+    return f"Replace these nodes with ones from an AMI for {server}; `ekshealth ami` prints it."
+
+
+def kube_proxy_skew(scan: Scan) -> Iterator[Fault]:
+    """A kube-proxy and a kubelet that both suit the API server also suit each other, so that is not judged apart."""
+    proxy = scan.addon(DAEMON_SETS, "kube-proxy")
+    if proxy is None or not proxy.pod_spec.containers or (proxy.live and proxy.desired == 0):
+        return
+    image = (proxy.pod_spec.container("kube-proxy") or proxy.pod_spec.containers[0]).image
+    version = minor_of_image(image)
+    if version is None:
+        scan.skip(scan.title, "its image's tag names no Kubernetes version")
+        return
+    server = control_plane(scan, seen=version)
+    skew = judge_skew(version, server)
+    if skew is Skew.WITHIN:
+        return
+    source = at_the_source(scan, proxy, "the image's tag", "kube-proxy", "update the add-on, not the image")
+    listing = addon_versions_command("kube-proxy", server)
+    yield Fault(
+        VERSION_SKEW,
+        _SEVERITIES[skew],
+        proxy.ref,
+        f"kube-proxy {version} is {describe_skew(version, server)}.",
+        hint=f"Move it to a version that AWS lists for {server}.{source}\n{listing}",
+        evidence=(f"image: {image}",),
+    )
