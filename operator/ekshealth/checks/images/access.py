@@ -1,0 +1,171 @@
+"""Pulls that the registry refuses: whose role does the pulling, and what IAM says of it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ekshealth.api.status import ObjectRef
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.images.failures import Failure, fault_of, grouped, victims
+from ekshealth.checks.roles import node_role, role_name, word_refusal
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.images import IMAGE_PULL_UNAUTHORIZED
+from ekshealth.eks.pulls import PullCause
+from ekshealth.observe.aws.fargate import ExecutionRole
+from ekshealth.observe.aws.simulator import Decision, Simulate
+from ekshealth.observe.questions import Unread
+from ekshealth.text import command, listed
+
+TOKEN = "ecr:GetAuthorizationToken"
+# Not ecr:BatchCheckLayerAvailability: AWS's own pull-only policy does without it.
+REPOSITORY_ACTIONS = ("ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer")
+PULL_POLICY = "AmazonEC2ContainerRegistryPullOnly"
+
+_REPOSITORIES_SIMULATED = 5
+_RETRY = "The kubelet tries again within five minutes, so no pod needs deleting."
+
+
+@dataclass
+class Access:
+    """What is known of the right to pull, for the pods of one node group or Fargate profile."""
+
+    place: str
+    failures: list[Failure]
+    role: str | None = None
+    decisions: list[Decision] = field(default_factory=list)
+    unasked: str | None = None
+
+    @property
+    def refused(self) -> bool:
+        return any(decision.certainly_refused for decision in self.decisions)
+
+    @property
+    def evidence(self) -> str:
+        if self.unasked or not self.role:
+            return f"{self.place}: IAM could not be asked about {self.role or 'its role'} ({self.unasked})"
+        if refusal := word_refusal(self.role, self.decisions):
+            keys = listed(sorted({key for decision in self.decisions for key in decision.missing_context}))
+            return f"{self.place}: {refusal.summary}; the simulator had no value for {keys}"
+        actions = listed((TOKEN, *REPOSITORY_ACTIONS))
+        return f"{self.place}: IAM's simulator allows {self.role} {actions}, under its policies, boundary and SCPs"
+
+
+def pull_access(scan: Scan, failures: Sequence[Failure]) -> list[Access]:
+    """For pulls from ECR. Calls follow groups and repositories, not pods."""
+    found = [Access(place, alike) for place, alike in sorted(grouped(failures, lambda f: _place(scan, f)).items())]
+    for access in found:
+        with scan.part("Whether IAM lets nodes pull"):
+            try:
+                _ask(scan, access)
+            except Unread as error:
+                access.unasked = error.reason
+                raise
+    return found
+
+
+def _profile(failure: Failure) -> str | None:
+    return failure.pod.labels.get("eks.amazonaws.com/fargate-profile")
+
+
+def _place(scan: Scan, failure: Failure) -> str:
+    if profile := _profile(failure):
+        return f"Fargate profile {profile}"
+    node = scan.node_of(failure.pod)
+    return f"node group {node.group}" if node else "nodes that were not read"
+
+
+def _ask(scan: Scan, access: Access) -> None:
+    if profile := _profile(access.failures[0]):
+        access.role = scan.ask(ExecutionRole(profile))
+    elif nodes := [node for failure in access.failures if (node := scan.node_of(failure.pod))]:
+        access.role = node_role(scan, nodes)
+    if not access.role:
+        access.unasked = "no role was found for these nodes"
+        return
+    answers = [scan.ask(question) for question in _questions(access.role, access.failures)]
+    access.decisions = list(dict.fromkeys(decision for answer in answers for decision in answer or ()))
+    access.unasked = "the role does not exist" if None in answers else None
+
+
+def _questions(role: str, failures: list[Failure]) -> Iterator[Simulate]:
+    """By repository, since a policy that is scoped to the user's own ones leaves out AWS's."""
+    images = {failure.reference: failure.image for failure in failures}.values()
+    repositories = sorted({(host.region, host.account, image.repository) for image in images if (host := image.ecr)})
+    partition = role.split(":")[1]
+    for region, account, repository in repositories[:_REPOSITORIES_SIMULATED]:
+        yield Simulate(role, (TOKEN,), region=region)
+        yield Simulate(
+            role, REPOSITORY_ACTIONS, f"arn:{partition}:ecr:{region}:{account}:repository/{repository}", region
+        )
+
+
+def _who_pulls(failures: Sequence[Failure]) -> str:
+    puller = "the pod execution role" if all(map(_profile, failures)) else "the node's role"
+    images = {failure.reference: failure.image for failure in failures}.values()
+    accounts = listed(sorted({host.account for image in images if (host := image.addon_host)}))
+    owner = f"Account {accounts} in the image's host is AWS's own add-on registry, not a mistake. " if accounts else ""
+    return f"{owner}The pull is made with {puller}, not with your login or the pod's own role."
+
+
+def refused_roles(scan: Scan, refused: Sequence[Access]) -> Iterator[Fault]:
+    for role in sorted({access.role for access in refused if access.role}):
+        sharing = [access for access in refused if access.role == role]
+        failures = [failure for access in sharing for failure in access.failures]
+        decisions = dict.fromkeys(decision for access in sharing for decision in access.decisions)
+        refusal = word_refusal(role, decisions, PULL_POLICY)
+        assert refusal is not None
+        evidence = list(refusal.evidence)
+        if TOKEN not in refusal.actions and any(failure.cause is PullCause.NO_CREDENTIALS for failure in failures):
+            evidence.append(f"{TOKEN} is allowed, yet a node got no token: something else is wrong as well")
+        places = listed(access.place for access in sharing)
+        yield fault_of(
+            scan,
+            IMAGE_PULL_UNAUTHORIZED,
+            ObjectRef(kind="IAMRole", name=role_name(role)),
+            failures,
+            f"Images of {victims(failures)} do not pull in {places}: {refusal.summary}.",
+            "\n".join((f"{refusal.advice} {_who_pulls(failures)} {_RETRY}", *refusal.commands)),
+            evidence,
+        )
+
+
+def unexplained_refusal(scan: Scan, subject: ObjectRef, failures: list[Failure], asked: Sequence[Access]) -> Fault:
+    """A refusal that IAM does not account for, or was not asked about."""
+    no_token = any(failure.cause is PullCause.NO_CREDENTIALS for failure in failures)
+    hosts = listed(sorted({failure.host for failure in failures}))
+    what = f"the node has no credentials for {hosts}" if no_token else f"{hosts} refuses the node"
+    message = f"Images of {victims(failures)} do not pull: {what}."
+    if not asked:
+        hint = "Check the image's name, which a registry also refuses if it is wrong, and the pod's imagePullSecrets."
+    elif any(access.unasked for access in asked):
+        hint = _not_asked(scan, failures, asked, no_token)
+    elif any(decision.refused_by for access in asked for decision in access.decisions):
+        hint = f"Check the policy conditions named in the evidence. Then: {_remaining(no_token)} {_who_pulls(failures)}"
+    else:
+        message += " IAM allows the pull."
+        hint = (
+            f"The role's policies, its boundary and SCPs are ruled out. What remains: {_remaining(no_token)} "
+            f"{_who_pulls(failures)} {_RETRY}"
+        )
+        if no_token:
+            hint += "\njournalctl -u kubelet | grep -i credential"
+    return fault_of(scan, IMAGE_PULL_UNAUTHORIZED, subject, failures, message, hint, [a.evidence for a in asked])
+
+
+def _remaining(no_token: bool) -> str:
+    if no_token:
+        return (
+            "the node cannot reach the ECR API or instance metadata, the ecr.api endpoint's policy refuses it, or the "
+            "kubelet's ECR credential provider is absent or does not match this host. Only the node's log says which."
+        )
+    return "the ecr.dkr endpoint's policy, the repository's own policy, or a misspelt repository in another account."
+
+
+def _not_asked(scan: Scan, failures: list[Failure], asked: Sequence[Access], no_token: bool) -> str:
+    role = next((access.role for access in asked if access.role and access.unasked), "NODE_ROLE_ARN")
+    simulation = ("--policy-source-arn", role, "--action-names", TOKEN, *REPOSITORY_ACTIONS)
+    offer = "" if scan.spec.cluster.name else " With cluster.name or --cluster-name, ekshealth asks IAM itself."
+    return (
+        f"{_who_pulls(failures)} Check that it has {PULL_POLICY} or its equal, and that no permissions boundary or SCP "
+        f"refuses it.{offer} If IAM allows it: {_remaining(no_token)}\n"
+        + command("aws", "iam", "simulate-principal-policy", *simulation)
+    )

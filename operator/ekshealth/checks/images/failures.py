@@ -1,0 +1,217 @@
+"""The containers that cannot pull their image, each with its cause and with whom it is reported on."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import lru_cache
+from typing import TypeVar
+
+from ekshealth.api.status import Family, ObjectRef, Severity
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.images.history import has_current_image
+from ekshealth.checks.images.registry import foreign_host
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.entry import Code
+from ekshealth.eks.images import Image, parse_image
+from ekshealth.eks.pulls import PullCause, classify, image_in, summarise
+from ekshealth.eks.registries import addon_registry
+from ekshealth.observe.kinds import WORKLOAD_KINDS
+from ekshealth.observe.records.pods import ContainerStatus, Pod
+from ekshealth.observe.records.workloads import Workload
+from ekshealth.observe.snapshot import ObjectKey
+from ekshealth.text import counted, listed
+
+K = TypeVar("K", bound=Hashable)
+
+_KINDS = {kind.name: kind for kind in WORKLOAD_KINDS}
+_BARE_BACK_OFF = re.compile(r'(Back-off pulling image "[^"]*")?')
+# Evidence is also the memory of a cause, for when the pod has stopped telling it.
+_EVIDENCE_LINE = re.compile(r"(?P<image>\S+) \((?P<cause>[A-Za-z]+)\): (?P<words>.+)")
+_IMAGES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Reading:
+    cause: PullCause
+    words: str
+
+
+NO_CAUSE_YET = Reading(PullCause.UNKNOWN, "the kubelet is backing off, and no Event says why")
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """What a pod's failure is reported on."""
+
+    ref: ObjectRef
+    severity: Severity
+    workload: Workload | None = None
+    watched: bool = False
+    """An add-on or a runner, of which every image counts."""
+
+    @property
+    def is_runner(self) -> bool:
+        return self.ref.kind == "Runner"
+
+
+@dataclass(frozen=True)
+class Failure:
+    subject: Subject
+    pod: Pod
+    container: str
+    reference: str
+    reading: Reading
+
+    @property
+    def cause(self) -> PullCause:
+        return self.reading.cause
+
+    @property
+    def image(self) -> Image:
+        return parse_image(self.reference) or Image(None, self.reference)
+
+    @property
+    def host(self) -> str:
+        return self.image.host or "docker.io"
+
+
+def grouped(failures: Iterable[Failure], key: Callable[[Failure], K]) -> dict[K, list[Failure]]:
+    groups = defaultdict(list)
+    for failure in failures:
+        groups[key(failure)].append(failure)
+    return groups
+
+
+def stuck_pods(scan: Scan) -> Iterator[tuple[ObjectKey | None, list[Pod]]]:
+    """Pods that a live node has taken on and not got ready, by workload."""
+    for key, pods in scan.snapshot.pods_by_workload.items():
+        if unready := [pod for pod in pods if not pod.ready and pod.node and pod.active]:
+            yield key, [pod for pod in unready if not ((node := scan.node_of(pod)) and node.gone)]
+
+
+def workload_at(scan: Scan, key: ObjectKey | None) -> Workload | None:
+    return scan.get(_KINDS[key[0]], key[1], key[2]) if key and key[0] in _KINDS else None
+
+
+def pull_failures(scan: Scan) -> list[Failure]:
+    """Without those that a template's wrong registry explains, and those of pods from an older template."""
+    failures: list[Failure] = []
+    for key, pods in stuck_pods(scan):
+        failing = [(pod, status) for pod in pods for status in pod.statuses if status.failing_to_pull]
+        if failing:
+            failures += _of_workload(scan, key, failing)
+    failures.sort(key=lambda failure: (failure.pod.namespace, failure.pod.name, failure.container))
+    return _with_causes_filled_in(scan, failures)
+
+
+def _of_workload(scan: Scan, key: ObjectKey | None, failing: list[tuple[Pod, ContainerStatus]]) -> Iterator[Failure]:
+    workload = None
+    with scan.part():
+        workload = workload_at(scan, key)
+    shared = Subject(workload.ref, scan.severity(workload), workload, workload.is_addon) if workload else None
+    for pod, status in failing:
+        subject = shared or _loose_subject(pod)
+        container = pod.spec.container(status.name)
+        if not container or not (subject.watched or _from_addon_registry(container.image)):
+            continue
+        if scan.covers(pod.namespace) and (not workload or _still_matters(scan, workload, pod, status.name)):
+            yield Failure(subject, pod, status.name, container.image, _read(scan, pod, status, container.image))
+
+
+def _loose_subject(pod: Pod) -> Subject:
+    kind, name = (pod.owner.kind, pod.owner.name) if pod.owner else (pod.kind, pod.name)
+    return Subject(ObjectRef(kind=kind, namespace=pod.namespace or None, name=name), Severity.WARNING)
+
+
+@lru_cache(maxsize=8192)
+def _from_addon_registry(reference: str) -> bool:
+    image = parse_image(reference)
+    return bool(image and image.addon_host)
+
+
+def is_foreign(scan: Scan, reference: str) -> bool:
+    region = scan.previous.cluster.region
+    return bool(region and foreign_host(reference, region) and addon_registry(region))
+
+
+def _still_matters(scan: Scan, workload: Workload, pod: Pod, container: str) -> bool:
+    wanted = workload.pod_spec.container(container)
+    if wanted and is_foreign(scan, wanted.image):
+        return False
+    with scan.part(f"Whether the failing pods of {workload.kind} {workload.name} are from an older template"):
+        return has_current_image(scan, workload, pod, container)
+    return False
+
+
+@lru_cache(maxsize=4096)
+def read_message(message: str) -> Reading:
+    return NO_CAUSE_YET if _BARE_BACK_OFF.fullmatch(message) else Reading(classify(message), summarise(message))
+
+
+def _read(scan: Scan, pod: Pod, status: ContainerStatus, reference: str) -> Reading:
+    reading = read_message(status.state.waiting.message if status.state.waiting else "")
+    if reading is NO_CAUSE_YET:
+        with scan.part("Why images do not pull"):
+            for event in scan.events_of(pod):
+                if "Failed to pull image" in event.message and image_in(event.message) == reference:
+                    return read_message(event.message.removeprefix("(combined from similar events): "))
+    return reading
+
+
+def _with_causes_filled_in(scan: Scan, failures: list[Failure]) -> list[Failure]:
+    """Before 1.32 a back-off names no cause. Where its Event is gone too, take another pod's, or the last report's."""
+    known = {
+        line["image"]: Reading(PullCause(line["cause"]), line["words"])
+        for finding in scan.previous.findings
+        if finding.family is Family.IMAGES
+        for line in map(_EVIDENCE_LINE.fullmatch, finding.evidence)
+        if line and line["cause"] in list(PullCause)
+    }
+    known |= {failure.reference: failure.reading for failure in failures if failure.reading is not NO_CAUSE_YET}
+    return [
+        replace(failure, reading=known.get(failure.reference, NO_CAUSE_YET))
+        if failure.reading is NO_CAUSE_YET
+        else failure
+        for failure in failures
+    ]
+
+
+def began(failures: Iterable[Failure]) -> datetime | None:
+    return min((failure.pod.since for failure in failures if failure.pod.since), default=None)
+
+
+def victims(failures: Iterable[Failure]) -> str:
+    return listed(sorted({failure.subject.ref.name for failure in failures}))
+
+
+def fault_of(
+    scan: Scan,
+    code: Code,
+    subject: ObjectRef,
+    failures: Sequence[Failure],
+    message: str,
+    hint: str,
+    evidence: Iterable[str] = (),
+) -> Fault:
+    """One finding for `failures`, as severe as the worst of them."""
+    subjects = {failure.subject for failure in failures}
+    # One line for each image and cause, however the words differ between pods.
+    lines = sorted(
+        f"{reference} ({cause}): {min(failure.reading.words for failure in alike)}"
+        for (reference, cause), alike in grouped(failures, lambda failure: (failure.reference, failure.cause)).items()
+    )
+    if len(lines) > _IMAGES_SHOWN:
+        lines[_IMAGES_SHOWN:] = [f"and {counted(len(lines) - _IMAGES_SHOWN, 'more image')}"]
+    return Fault(
+        code,
+        min((one.severity for one in subjects), key=lambda severity: severity.rank),
+        subject,
+        message,
+        hint=hint,
+        evidence=(*lines, *evidence),
+        affected=scan.affected_pods({(f.pod.namespace, f.pod.name): f.pod for f in failures}.values()),
+        since=began(failures),
+        breaks=tuple(sorted({one.ref for one in subjects if not one.is_runner}, key=str)),
+    )

@@ -1,0 +1,133 @@
+"""Images that the registry does not have, and the way back to one that it has."""
+
+from dataclasses import replace
+
+from ekshealth.api.spec import Action
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.images.failures import Failure, fault_of
+from ekshealth.checks.images.history import revision_name, revisions_of
+from ekshealth.checks.nodes.skew import addon_versions_command, describe_skew
+from ekshealth.checks.owners import at_the_source
+from ekshealth.checks.proposals import Proposal, image_patch
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.images import IMAGE_NOT_FOUND
+from ekshealth.eks.images import Image, parse_image
+from ekshealth.eks.registries import addon_registry
+from ekshealth.eks.versions import Skew, judge_skew, minor_of_image, parse_minor
+from ekshealth.observe.kube.revisions import Revision
+from ekshealth.observe.records.workloads import Workload
+from ekshealth.text import command, listed
+
+_AWS_REPOSITORIES = ("amazon-k8s-cni", "amazon/", "eks/", "cni-metrics-helper")
+
+
+def missing_image(scan: Scan, failures: list[Failure]) -> Fault:
+    """For the failures of one subject."""
+    subject, references = failures[0].subject, sorted({failure.reference for failure in failures})
+    workload = subject.workload
+    message = f"The registry has no {listed(references, 3)}."
+    proposal, hint = None, "Correct the tag, or push the image."
+    evidence: list[str] = []
+    if workload:
+        with scan.part(f"The previous image of {workload.ref}"):
+            proposal, evidence = _roll_back(scan, workload, {failure.container for failure in failures})
+        # A revision that runs from the same repository shows that a mirror is real.
+        misplaced = None if proposal else _own_account_hint(scan, workload, failures)
+        hint = misplaced or _tag_hint(scan, workload, failures[0].image, proposal)
+    return replace(fault_of(scan, IMAGE_NOT_FOUND, subject.ref, failures, message, hint, evidence), proposal=proposal)
+
+
+def _could_be_aws_image(image: Image | None) -> bool:
+    return bool(image and image.ecr and not image.addon_host and image.repository.startswith(_AWS_REPOSITORIES))
+
+
+def _own_account_hint(scan: Scan, workload: Workload, failures: list[Failure]) -> str | None:
+    """Only ever advice: the same name is right for someone who keeps a mirror."""
+    registry = addon_registry(scan.previous.cluster.region or "")
+    images = {container.name: parse_image(container.image) for container in workload.pod_spec.all_containers}
+    own = {name: image for name, image in images.items() if image and _could_be_aws_image(image)}
+    if not registry or not any(failure.container in own for failure in failures):
+        return None
+    accounts = listed(sorted({host.account for image in own.values() if (host := image.ecr)}))
+    moved = [f"{name}={replace(image, host=str(registry))}" for name, image in own.items()]
+    target = f"{workload.kind.lower()}/{workload.name}"
+    return (
+        f"Account {accounts} in the image's host is not AWS's add-on registry, which here is {registry}. If you keep a "
+        "mirror there, push the image to it. If you do not, use AWS's registry:\n"
+        + command("kubectl", "-n", workload.namespace, "set", "image", target, *moved)
+    )
+
+
+def _tag_hint(scan: Scan, workload: Workload, image: Image, proposal: Proposal | None) -> str:
+    hint = "Name a tag that exists" + (", or go back to the image that still runs." if proposal else ".")
+    if not image.addon_host:
+        hint += " If this registry is a mirror, push the image to it."
+    elif "-minimal" in (image.tag or ""):
+        hint += " AWS stopped publishing -minimal tags of kube-proxy after 1.33, and some tools still add that."
+    if workload.kind == "DaemonSet":
+        hint += " Until then every new node is without this pod."
+    hint += at_the_source(scan, workload, "the image's tag", workload.managed_addon, "update the add-on, not the image")
+    if workload.managed_addon and (version := scan.previous.cluster.version):
+        hint += f"\n{addon_versions_command(workload.managed_addon, version)}"
+    return hint
+
+
+def _roll_back(scan: Scan, workload: Workload, failing: set[str]) -> tuple[Proposal | None, list[str]]:
+    """The proposal if there is one, and evidence either way."""
+    now = {container.name: container.image for container in workload.pod_spec.all_containers}
+    previous = _running_revision(scan, workload, now, failing)
+    if previous is None:
+        return None, ["no earlier revision with another tag still runs"]
+    # Every image that changed goes back: a failing init container hides the others, and they were released together.
+    old = {name: image for name, image in previous.images.items() if now.get(name, image) != image}
+    evidence = [f"revision {previous.number} still runs {listed(old.values())}"]
+    if not all(_same_repository(image, now[name]) for name, image in old.items()):
+        return None, [*evidence, "more than the tag has changed since, so no roll-back is offered"]
+    doubt = None
+    if workload.managed_addon == "kube-proxy":
+        version = minor_of_image(old.get("kube-proxy") or next(iter(old.values())))
+        server = parse_minor(scan.previous.cluster.version)
+        if not version or not server:
+            doubt = "the earlier kube-proxy could not be compared with the control plane's version"
+        elif judge_skew(version, server) in (Skew.BEYOND, Skew.NEWER):
+            return None, [*evidence, f"no roll-back is offered: {version} is {describe_skew(version, server)}"]
+    proposal = Proposal(
+        Action.ROLL_BACK_IMAGE,
+        workload,
+        image_patch(workload, old),
+        before=", ".join(now[name] for name in old),
+        after=", ".join(old.values()),
+        undo=image_patch(workload, {name: now[name] for name in old}),
+        unverified=doubt or _doubt(scan, workload, now, failing),
+    )
+    return proposal, evidence
+
+
+def _running_revision(scan: Scan, workload: Workload, now: dict[str, str], failing: set[str]) -> Revision | None:
+    """The newest revision that has a ready pod, and another image for each failing container."""
+    ready = [pod for pod in scan.pods_of(workload) if pod.ready and pod.active]
+    if workload.up_to_date or not ready:
+        return None
+    running = {revision_name(workload, pod) for pod in ready if not ((node := scan.node_of(pod)) and node.gone)}
+    candidates = [
+        revision
+        for name, revision in revisions_of(scan, workload).items()
+        if name in running and all(c in now and revision.images.get(c, now[c]) != now[c] for c in failing)
+    ]
+    return max(candidates, key=lambda revision: revision.number, default=None)
+
+
+def _same_repository(first: str, second: str) -> bool:
+    one, other = parse_image(first), parse_image(second)
+    return bool(one and other and (one.host, one.repository) == (other.host, other.repository))
+
+
+def _doubt(scan: Scan, workload: Workload, now: dict[str, str], failing: set[str]) -> str | None:
+    if workload.kind == "StatefulSet":
+        return "a StatefulSet may not replace a pod that never became ready until someone deletes it"
+    for pod in scan.pods_of(workload):
+        for name in failing:
+            container, status = pod.spec.container(name), pod.status_of(name)
+            if container and status and container.image == now[name] and status.has_run:
+                return "some pods have pulled the new image, so its tag did exist"
+    return None

@@ -1,0 +1,78 @@
+"""Nodes that have lost the pause image, and so can start no pod. Only Events show it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+
+from ekshealth.api.status import ObjectRef, Severity
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.images.failures import is_foreign, read_message, stuck_pods
+from ekshealth.checks.nodes.common import group_ref
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.images import SANDBOX_IMAGE_MISSING
+from ekshealth.eks.pulls import PullCause, image_in
+from ekshealth.observe.records.cluster import UNGROUPED, Event
+from ekshealth.observe.records.pods import Pod
+from ekshealth.observe.snapshot import ObjectKey
+from ekshealth.text import command, counted, listed
+
+# The kubelet repeats an Event at least every five minutes while it holds.
+_EVENT_HOLDS_FOR = timedelta(minutes=11)
+
+
+@dataclass(frozen=True)
+class _Stuck:
+    workload: ObjectKey | None
+    pod: Pod
+    event: Event
+
+
+def missing_sandbox_images(scan: Scan) -> Iterator[Fault]:
+    by_group = defaultdict(list)
+    for workload, pods in stuck_pods(scan):
+        for pod in filter(_not_started, pods):
+            if event := _sandbox_failure(scan, pod):
+                node = scan.node_of(pod)
+                by_group[node.group if node else UNGROUPED].append(_Stuck(workload, pod, event))
+    for group, stuck in sorted(by_group.items()):
+        if scan.outlasted(min((one.pod.since for one in stuck if one.pod.since), default=None)):
+            yield _fault(scan, group, stuck)
+
+
+def _not_started(pod: Pod) -> bool:
+    waits = (status.state.waiting for status in pod.statuses)
+    return all(waiting and waiting.reason in ("ContainerCreating", "PodInitializing") for waiting in waits)
+
+
+def _sandbox_failure(scan: Scan, pod: Pod) -> Event | None:
+    """The pod's latest failure to get a sandbox, if that was for want of the image and is still current."""
+    event = next((event for event in scan.events_of(pod) if event.reason == "FailedCreatePodSandBox"), None)
+    if event is None or read_message(event.message).cause is not PullCause.SANDBOX_IMAGE:
+        return None
+    return None if scan.outlasted(event.last_seen, _EVENT_HOLDS_FOR) else event
+
+
+def _fault(scan: Scan, group: str, stuck: list[_Stuck]) -> Fault:
+    names = sorted({one.pod.node for one in stuck})
+    nodes = {node.name: node for one in stuck if (node := scan.node_of(one.pod))}
+    messages = {one.event.message for one in stuck}
+    images = sorted({image for message in messages if (image := image_in(message))})
+    advice = (
+        "Replace the nodes with ones from a current AMI, which keeps the image from being collected. The container "
+        "runtime fetches it without the kubelet's ECR credentials, so IAM is not the cause. Cordon them meanwhile:"
+    )
+    if any(is_foreign(scan, image) for image in images):
+        advice = f"The runtime's sandbox_image names another region's registry: correct that first. {advice}"
+    workloads = sorted({one.workload for one in stuck if one.workload})
+    return Fault(
+        SANDBOX_IMAGE_MISSING,
+        Severity.CRITICAL,
+        group_ref(group),
+        f"{counted(len(names), 'node')} can start no pod: the sandbox image {listed(images) or '(pause)'} is missing "
+        "and cannot be fetched.",
+        hint=f"{advice}\n{command('kubectl', 'cordon', *names[:10])}",
+        evidence=(f"FailedCreatePodSandBox: {min(read_message(message).words for message in messages)}",),
+        affected=scan.affected_nodes(nodes.values()),
+        breaks=tuple(ObjectRef(kind=kind, namespace=namespace, name=name) for kind, namespace, name in workloads),
+    )

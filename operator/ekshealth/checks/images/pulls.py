@@ -1,0 +1,138 @@
+"""Why images do not pull. Failures are sorted by cause, and each cause is reported once, where it lies."""
+
+from collections.abc import Iterator
+
+from ekshealth.api.status import ObjectRef
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.images.access import Access, pull_access, refused_roles, unexplained_refusal
+from ekshealth.checks.images.failures import Failure, began, fault_of, grouped, is_foreign, pull_failures, victims
+from ekshealth.checks.images.missing import missing_image
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.images import IMAGE_PULL_FAILED, REGISTRY_UNREACHABLE, WRONG_ARCHITECTURE, WRONG_REGISTRY
+from ekshealth.eks.pulls import PullCause
+from ekshealth.eks.registries import addon_registry
+from ekshealth.text import command, listed
+
+_REFUSALS = (PullCause.NO_CREDENTIALS, PullCause.FORBIDDEN)
+# What the node met on its way, and what to look at.
+_OBSTACLES = {
+    PullCause.LAYER_STORE_REFUSED: (
+        "the manifest is served, but the image's layers are refused",
+        "Check what stands between the nodes and the registry's layer store.",
+    ),
+    PullCause.UNREACHABLE_DNS: (
+        "its name does not resolve",
+        "The node resolves this name itself, not through CoreDNS: check the VPC's resolver and DHCP options.",
+    ),
+    PullCause.UNREACHABLE_TLS: (
+        "the TLS connection fails",
+        "Check for a proxy that inspects TLS, whose CA the node must trust, and the node's clock.",
+    ),
+    PullCause.UNREACHABLE_NETWORK: (
+        "connections fail or time out",
+        "Check the route, security groups and network ACLs from the nodes' subnets on port 443.",
+    ),
+}
+_OTHER_ADVICE = {
+    PullCause.RATE_LIMITED: "Pulls are being rate limited: use a mirror or a pull-through cache, or pull with a login.",
+    PullCause.INVALID_NAME: "The image's name is not valid; look for a variable that was never filled in.",
+}
+
+
+def failed_pulls(scan: Scan) -> Iterator[Fault]:
+    failures = _lasting(scan, pull_failures(scan))
+    foreign = [failure for failure in failures if is_foreign(scan, failure.reference)]
+    yield from _strays(scan, foreign)
+    by_sort = grouped((failure for failure in failures if not is_foreign(scan, failure.reference)), _sort)
+    yield from _between_node_and_registry(scan, by_sort["path"])
+    for sort, judge in (("missing", missing_image), ("architecture", _wrong_architecture), ("other", _other)):
+        for alike in grouped(by_sort[sort], lambda failure: failure.subject.ref).values():
+            yield judge(scan, alike)
+
+
+def _sort(failure: Failure) -> str:
+    if failure.cause in _REFUSALS or failure.cause in _OBSTACLES:
+        return "path"
+    return {PullCause.NOT_FOUND: "missing", PullCause.WRONG_ARCHITECTURE: "architecture"}.get(failure.cause, "other")
+
+
+def _lasting(scan: Scan, failures: list[Failure]) -> list[Failure]:
+    """Once one pod has had a cause for longer than the grace period, every pod that shares it counts."""
+    alike = grouped(failures, lambda failure: (failure.host, failure.cause))
+    return [failure for sharing in alike.values() if scan.outlasted(began(sharing)) for failure in sharing]
+
+
+def _between_node_and_registry(scan: Scan, failures: list[Failure]) -> Iterator[Fault]:
+    # A role without ecr:GetDownloadUrlForLayer looks just like a layer store that refuses.
+    of_iam = [f for f in failures if f.cause in (*_REFUSALS, PullCause.LAYER_STORE_REFUSED) and f.image.ecr]
+    accesses = pull_access(scan, of_iam)
+    yield from refused_roles(scan, [access for access in accesses if access.refused])
+    access_of = {id(failure): access for access in accesses for failure in access.failures}
+    rest = [failure for failure in failures if not (id(failure) in access_of and access_of[id(failure)].refused)]
+    for (runner, host, refused), alike in grouped(rest, _route).items():
+        subject = runner or ObjectRef(kind="Registry", name=host)
+        asked = list({access.place: access for f in alike if (access := access_of.get(id(f)))}.values())
+        yield (unexplained_refusal if refused else _unreachable)(scan, subject, alike, asked)
+
+
+def _route(failure: Failure) -> tuple[ObjectRef | None, str, bool]:
+    refused = failure.cause in _REFUSALS
+    return (failure.subject.ref, "", refused) if failure.subject.is_runner else (None, failure.host, refused)
+
+
+def _unreachable(scan: Scan, subject: ObjectRef, failures: list[Failure], asked: list[Access]) -> Fault:
+    causes = {failure.cause for failure in failures}
+    cause = next(cause for cause in _OBSTACLES if cause in causes)
+    what, hint = _OBSTACLES[cause]
+    if ecr := failures[0].image.ecr:
+        bucket = f"prod-{ecr.region}-starport-layer-bucket"
+        if cause is PullCause.LAYER_STORE_REFUSED:
+            hint = f"ECR serves layers from AWS's own S3 bucket {bucket}: allow s3:GetObject on it in the policy of "
+            hint += "the VPC's S3 endpoint."
+        else:
+            hint += (
+                " Without a NAT gateway, nodes need VPC endpoints for ecr.api and ecr.dkr, with private DNS, and S3."
+            )
+    message = f"Images of {victims(failures)} do not pull from {listed(sorted({f.host for f in failures}))}: {what}."
+    return fault_of(scan, REGISTRY_UNREACHABLE, subject, failures, message, hint, [a.evidence for a in asked])
+
+
+def _wrong_architecture(scan: Scan, failures: list[Failure]) -> Fault:
+    labels = [node.labels for failure in failures if (node := scan.node_of(failure.pod))]
+    platforms = {f"{one.get('kubernetes.io/os', '?')}/{one.get('kubernetes.io/arch', '?')}" for one in labels}
+    images = listed(sorted({failure.reference for failure in failures}), 3)
+    return fault_of(
+        scan,
+        WRONG_ARCHITECTURE,
+        failures[0].subject.ref,
+        failures,
+        f"There is no build of {images} for {listed(sorted(platforms)) or 'the platform of its nodes'}.",
+        "Use a multi-architecture tag, copy every platform when mirroring, or keep the pods off those nodes with a "
+        "nodeSelector on kubernetes.io/arch.",
+    )
+
+
+def _other(scan: Scan, failures: list[Failure]) -> Fault:
+    pod = failures[0].pod
+    advice = [words for cause, words in _OTHER_ADVICE.items() if any(failure.cause is cause for failure in failures)]
+    describe = command("kubectl", "-n", pod.namespace, "describe", "pod", pod.name)
+    return fault_of(
+        scan,
+        IMAGE_PULL_FAILED,
+        failures[0].subject.ref,
+        failures,
+        f"Pods cannot pull {listed(sorted({failure.reference for failure in failures}), 3)}.",
+        f"{' '.join(advice) or 'The cause is not one that ekshealth knows. The Events of a pod say most.'}\n{describe}",
+    )
+
+
+def _strays(scan: Scan, failures: list[Failure]) -> Iterator[Fault]:
+    """Foreign hosts that no template shows: those of bare pods and Jobs, or the work of a webhook."""
+    for subject, alike in grouped(failures, lambda failure: failure.subject.ref).items():
+        workload = alike[0].subject.workload
+        if workload and any(is_foreign(scan, container.image) for container in workload.pod_spec.all_containers):
+            continue
+        hosts, right = listed(sorted({failure.host for failure in alike})), addon_registry(scan.region)
+        source = "the admission webhook that rewrites its images" if workload else "whatever creates these pods"
+        message = f"Pods cannot pull from {hosts}, and the add-on registry of {scan.region} is {right}."
+        yield fault_of(scan, WRONG_REGISTRY, subject, alike, message, f"Change the registry in {source}.")
