@@ -1,6 +1,13 @@
 """A World with the stock add-ons, for the Addons family's tests."""
 
+from collections import defaultdict
+
 from ekshealth.api.status import Family
+from ekshealth.observe.aws.capacity import Subnet, SubnetRoom, VpcSubnets
+from ekshealth.observe.aws.eks import Cluster, DescribeCluster, DescribeNodeGroup, ListAddons, NodeGroup
+from ekshealth.observe.aws.instances import DescribeInstance, Instance
+from ekshealth.observe.aws.simulator import Decision, Simulate
+from ekshealth.observe.kube.lookups import AccountMay
 from tests.support.world import World, containers_of, ecr
 
 CRASH = ("CrashLoopBackOff", "back-off 10s restarting failed container")
@@ -9,6 +16,7 @@ NO_CNI = (
     "container runtime network not ready: NetworkReady=false reason:NetworkPluginNotReady "
     "message:Network plugin returns error: cni plugin not initialized"
 )
+NO_ADDRESS = 'plugin type="aws-cni" failed (add): add cmd: failed to assign an IP address to container'
 COMPUTE_TYPE = "eks.amazonaws.com/compute-type"
 ZONE = "topology.kubernetes.io/zone"
 REGISTRY = ecr("602401143452", "eu-west-1")
@@ -78,3 +86,31 @@ def crashed(container, **state):
 
 def summary(fault):
     return fault.code.name, fault.severity, fault.object.name
+
+
+def role(name, account="111122223333"):
+    return f"arn:aws:iam::{account}:role/{name}"
+
+
+def connect(world, ip_family="ipv4"):
+    """Gives `world` a sound AWS account. Returns what the simulator refuses, by role and action, for a test to fill."""
+    refused = defaultdict(dict)
+    world.answers |= {
+        DescribeCluster(): Cluster("prod", "aws", "111122223333", world.version, None, ip_family, None, False),
+        DescribeNodeGroup: lambda asked: NodeGroup(asked.name, role(f"{asked.name}-node"), "CUSTOM", world.version),
+        DescribeInstance: lambda asked: Instance(asked.id, subnet="subnet-a"),
+        SubnetRoom: lambda asked: Subnet(asked.id, "vpc-1", "eu-west-1a", "10.0.0.0/24", 200),
+        VpcSubnets: (),
+        ListAddons(): (),
+        AccountMay: True,
+        Simulate: lambda asked: tuple(Decision(a, **refused[asked.role_arn].get(a, {})) for a in asked.actions),
+    }
+    return refused
+
+
+def starve(world, node, workload=None, message=NO_ADDRESS, **state):
+    """Adds a pod that waits for its network."""
+    workload = workload or world.workload("Deployment", f"web-{node}")
+    [pod] = world.run(workload, node, waiting={"main": CREATING}, **state)
+    world.event(pod, "FailedCreatePodSandBox", message)
+    return pod

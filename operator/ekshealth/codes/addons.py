@@ -23,3 +23,137 @@ ADDON_UNAVAILABLE = Code(
         "node group to its previous release. If a rollout has stalled, undo it."
     ),
 )
+
+ADDON_MISSING_ON_NODE = Code(
+    "AddonMissingOnNode",
+    Family.ADDONS,
+    summary="A node has no pod of an add-on that it needs.",
+    cause=(
+        "The cluster was created without the default add-ons, the DaemonSet was deleted, its selector, affinity or "
+        "tolerations leave the node out, or the API server refuses its pods. Without aws-node a new node stays "
+        "NotReady with `cni plugin not initialized`. Without kube-proxy, Service addresses stop following their pods."
+    ),
+    evidence=(
+        "Each node against each DaemonSet's pods and placement rules. Auto Mode, Fargate, hybrid and Windows nodes "
+        "need neither add-on, nor does a node with a replacement such as Cilium or Calico. aws-node is missed only if "
+        "the kubelet reports no CNI or pods fail to reach it. kube-proxy is missed only beside aws-node, and is a "
+        "Warning if it runs nowhere and those nodes are Ready."
+    ),
+    cure=(
+        "Install the add-on, or change its placement to include the node. If a replacement that is not recognised "
+        "does its job, add an `ignore` rule. A DaemonSet is never created or moved for you."
+    ),
+)
+
+ADDON_BLOCKED_BY_WEBHOOK = Code(
+    "AddonBlockedByWebhook",
+    Family.ADDONS,
+    summary="An admission webhook keeps an add-on's pods from being created.",
+    cause=(
+        "A webhook covers pods in kube-system, and either denies them or is down with `failurePolicy: Fail`. After all "
+        "nodes are replaced this is a deadlock: the webhook's pods need the CNI, and the CNI's pods need the webhook."
+    ),
+    evidence=(
+        "A DaemonSet's `FailedCreate` events or a Deployment's `ReplicaFailure` condition, once they outlast the grace "
+        "period and while pods are lacking. The webhook's configuration and its Service's endpoints are then read."
+    ),
+    cure=(
+        "Set `failurePolicy: Ignore` until the add-ons run, then leave kube-system out with a `namespaceSelector`. "
+        "Do not delete add-on pods meanwhile: they cannot come back."
+    ),
+)
+
+ADDON_PERMISSION_DENIED = Code(
+    "AddonPermissionDenied",
+    Family.ADDONS,
+    summary="aws-node lacks an IAM action or a Kubernetes permission.",
+    cause=(
+        "In IAM: the CNI policy was taken off the role, is for the other IP family, or is a copy that predates an "
+        "action that a newer CNI calls. In Kubernetes: the images were updated and the ClusterRole was not."
+    ),
+    evidence=(
+        "aws-node's `MissingIAMPermissions` events, and IAM's simulator for the role that its pods really use: their "
+        "own if they have one, else the node's. A refusal is Critical only if pods fail; one that hangs on a policy "
+        "condition does not count by itself. When a container fails, SubjectAccessReviews test what it must watch."
+    ),
+    cure=(
+        "For a role, grant the named actions: AmazonEKS_CNI_Policy has those for IPv4, and IPv6 takes a policy of your "
+        "own. For a service account, apply the ClusterRole of the release that the images come from."
+    ),
+)
+
+ADDON_UNHEALTHY = Code(
+    "AddonUnhealthy",
+    Family.ADDONS,
+    summary="EKS reports a managed add-on as degraded or failed.",
+    cause="EKS could not create, update or delete the add-on, or finds that its objects or pods are not as it wants.",
+    evidence=(
+        "The status and health issues from DescribeAddon, except while the add-on is changing. Where its pods are "
+        "watched, `InsufficientNumberOfReplicas` is only listed as an effect of what keeps them down."
+    ),
+    cure="Deal with the issue that EKS names, then run the failed operation again.",
+)
+
+ADDON_INCOMPATIBLE = Code(
+    "AddonIncompatible",
+    Family.ADDONS,
+    summary="A managed add-on's version is not one that EKS lists for this Kubernetes version.",
+    cause="Upgrading the control plane does not update add-ons, so they fall behind until AWS no longer supports them.",
+    evidence=(
+        "The installed version against DescribeAddonVersions. Any listed version is fine, however old. Self-managed "
+        "add-ons are not judged, since an image tag is not an add-on version."
+    ),
+    cure=(
+        "Update the add-on. Pass `--service-account-role-arn` again if it has a role, or it falls back to the node's."
+    ),
+)
+
+ADDON_FIELD_CONFLICT = Code(
+    "AddonFieldConflict",
+    Family.ADDONS,
+    summary="An edit to a managed add-on will block its next update.",
+    cause=(
+        "EKS writes add-ons by server-side apply. Whoever changes one of its fields takes that field over, and the "
+        "next update fails with `Conflicts found when trying to apply`. An image repair by ekshealth does this too."
+    ),
+    evidence=(
+        "The workload's managedFields, for images, the variables that EKS ships, tolerations and node affinity; and "
+        "`ConfigurationConflict` in the add-on's health. Restarts, scaling, and added variables or containers do not "
+        "count."
+    ),
+    cure=(
+        "Put the edits that you want into the add-on's configuration values, then update it with "
+        "`--resolve-conflicts OVERWRITE`. `PRESERVE` would keep an edited image at its old version."
+    ),
+)
+
+POD_ADDRESSES_EXHAUSTED = Code(
+    "PodAddressesExhausted",
+    Family.ADDONS,
+    summary="Pods can get no IP address, or their subnet is nearly full.",
+    cause=(
+        "Each pod takes an address from a VPC subnet, and each node holds more in reserve. The subnet is full; or in "
+        "prefix mode it has no whole /28 left; or the node's maxPods is more than its interfaces can hold."
+    ),
+    evidence=(
+        "Pods that are still waiting after the grace period with `failed to assign an IP address`, on nodes where "
+        "aws-node is ready. With AWS, the free addresses of each pod subnet: fewer than a tenth and fewer than 128 is "
+        "a Warning, unless the CNI can discover another subnet with room in that zone."
+    ),
+    cure=(
+        "Add a subnet in that zone and tag it `kubernetes.io/role/cni`, or move nodes or their ENIConfig to a larger "
+        "one. Setting WARM_IP_TARGET frees reserved addresses, at the cost of slower pod starts."
+    ),
+)
+
+ENI_CONFIG_MISSING = Code(
+    "ENIConfigMissing",
+    Family.ADDONS,
+    summary="Custom networking is on, and a node's ENIConfig does not exist.",
+    cause=(
+        "Each node picks an ENIConfig by a label or annotation, most often its zone. The first node in a new zone "
+        "finds none, so aws-node can attach no interface for its pods."
+    ),
+    evidence="aws-node's settings, the labels and annotations of its nodes, and the list of ENIConfigs.",
+    cure="Create an ENIConfig of that name, with a subnet in the node's zone.",
+)

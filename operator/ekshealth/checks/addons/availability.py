@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 
-from ekshealth.api.status import ObjectRef, Severity
+from ekshealth.api.status import ObjectRef
 from ekshealth.checks.addons.outages import (
     AWS_NODE,
     KUBE_PROXY,
     addon_workloads,
     crashing,
+    creation_refusal,
     down_pods,
     earliest,
     lacks_network,
+    nodes_of,
+    outage_severity,
     symptoms,
 )
 from ekshealth.checks.addons.traits import in_common
@@ -20,8 +23,6 @@ from ekshealth.codes.addons import ADDON_UNAVAILABLE
 from ekshealth.eks.addons import ADDON_NAMESPACE
 from ekshealth.observe.kinds import NODES
 from ekshealth.observe.questions import Unread
-from ekshealth.observe.records.cluster import Node
-from ekshealth.observe.records.meta import find_condition
 from ekshealth.observe.records.pods import Pod
 from ekshealth.observe.records.workloads import Workload
 from ekshealth.text import command, counted, listed, one_line
@@ -43,27 +44,18 @@ def unavailable_addons(scan: Scan) -> Iterator[Outcome]:
         yield Sound(f"Every pod of {listed(sound, 10)} is available.")
 
 
-def _severity(workload: Workload) -> Severity:
-    """A DaemonSet's pod has no stand-in on its node; a Deployment works while one replica does."""
-    return Severity.CRITICAL if workload.kind == "DaemonSet" or not workload.available else Severity.WARNING
-
-
-def _nodes(scan: Scan, pods: Sequence[Pod]) -> list[Node]:
-    return list({node.name: node for node in map(scan.node_of, pods) if node}.values())
-
-
 def _pods_down(scan: Scan, workload: Workload, down: list[Pod]) -> Fault:
     ready = [pod for pod in scan.pods_of(workload) if pod.ready and pod.active]
     evidence = symptoms(down)
     if not workload.up_to_date and ready and not {pod.spec for pod in down} & {pod.spec for pod in ready}:
         evidence.append("A rollout has stalled: the pods that work come from another template.")
-    elif shared := in_common(_nodes(scan, down), _nodes(scan, ready)):
+    elif shared := in_common(nodes_of(scan, down), nodes_of(scan, ready)):
         evidence.append(shared)
     verb = "is" if len(down) == 1 else "are"
     total = max(workload.desired, len(down) + len(ready))
     return Fault(
         ADDON_UNAVAILABLE,
-        _severity(workload),
+        outage_severity(workload),
         workload.ref,
         f"{len(down)} of {counted(total, 'pod')} of {workload.name} {verb} not ready.",
         hint=_hint(down[0]),
@@ -77,19 +69,19 @@ def _pods_down(scan: Scan, workload: Workload, down: list[Pod]) -> Fault:
 
 def _pods_refused(scan: Scan, workload: Workload) -> Fault | None:
     """A Deployment whose pods cannot be created has none to look at."""
-    failure = find_condition(workload.status.conditions, "ReplicaFailure")
-    if not failure or failure.status != "True" or workload.available >= workload.desired:
+    short = workload.kind == "Deployment" and workload.available < workload.desired
+    refusal = creation_refusal(scan, workload) if short else None
+    if refusal is None:
         return None
-    if not scan.outlasted(failure.last_transition_time):
-        return None
+    message, since = refusal
     return Fault(
         ADDON_UNAVAILABLE,
-        _severity(workload),
+        outage_severity(workload),
         workload.ref,
         f"{workload.name} has {workload.available} of {counted(workload.desired, 'pod')}, and cannot create more.",
         hint="Remove what makes the API server refuse its pods. Do not delete those that are left.",
-        evidence=(one_line(failure.message, 400),),
-        since=failure.last_transition_time,
+        evidence=(one_line(message, 400),),
+        since=since,
         breaks=(workload.ref,),
         follows=(workload.ref,),
     )
@@ -102,12 +94,13 @@ def _needs(scan: Scan, workload: Workload, down: list[Pod]) -> tuple[ObjectRef, 
     try:
         if workload.ref == AWS_NODE:
             # It reaches the API server through the Service address, which kube-proxy sets up.
-            without_proxy = _unready_on(scan, KUBE_PROXY)
-            return (KUBE_PROXY,) if all(pod.node in without_proxy for pod in down) else ()
+            with_proxy = {pod.node for pod in _pods(scan, KUBE_PROXY) if pod.ready}
+            return (KUBE_PROXY,) if all(pod.node and pod.node not in with_proxy for pod in down) else ()
         nodes = [node for node in scan.all(NODES) if not node.gone]
     except Unread:
         return ()
-    without_cni = _unready_on(scan, AWS_NODE) | {node.name for node in nodes if lacks_network(node)}
+    without_cni = {pod.node for pod in _pods(scan, AWS_NODE) if pod.node and not pod.ready}
+    without_cni |= {node.name for node in nodes if lacks_network(node)}
     nowhere_to_go = bool(without_cni) and all(node.name in without_cni for node in nodes)
 
     def waits_for_cni(pod: Pod) -> bool:
@@ -118,9 +111,8 @@ def _needs(scan: Scan, workload: Workload, down: list[Pod]) -> tuple[ObjectRef, 
     return (AWS_NODE,) if all(map(waits_for_cni, down)) else ()
 
 
-def _unready_on(scan: Scan, daemon_set: ObjectRef) -> set[str]:
-    pods = scan.snapshot.pods_by_workload.get((daemon_set.kind, ADDON_NAMESPACE, daemon_set.name), ())
-    return {pod.node for pod in pods if pod.node and not pod.ready}
+def _pods(scan: Scan, workload: ObjectRef) -> Sequence[Pod]:
+    return scan.snapshot.pods_by_workload.get((workload.kind, ADDON_NAMESPACE, workload.name), ())
 
 
 def _hint(pod: Pod) -> str:

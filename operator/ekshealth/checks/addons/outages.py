@@ -5,19 +5,23 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from ekshealth.api.status import ObjectRef
+from ekshealth.api.status import ObjectRef, Severity
 from ekshealth.checks.scan import Scan
 from ekshealth.eks.addons import ADDON_NAMESPACE, ADDON_WORKLOADS
-from ekshealth.observe.kinds import DAEMON_SETS, DEPLOYMENTS, NODES
+from ekshealth.observe.kinds import DAEMON_SETS, DEPLOYMENTS, EVENTS, NODES, PODS
 from ekshealth.observe.questions import Unread
 from ekshealth.observe.records.cluster import Node
+from ekshealth.observe.records.meta import find_condition
 from ekshealth.observe.records.pods import ContainerStatus, Pod
 from ekshealth.observe.records.workloads import Workload
 from ekshealth.text import counted, one_line
 
 AWS_NODE = ObjectRef(kind="DaemonSet", namespace=ADDON_NAMESPACE, name="aws-node")
 KUBE_PROXY = ObjectRef(kind="DaemonSet", namespace=ADDON_NAMESPACE, name="kube-proxy")
+# No such object exists. It links a fault that keeps aws-node from getting addresses to the pods left without.
+ADDRESS_SUPPLY = ObjectRef(kind="PodAddresses", name="aws-node")
 
+_NO_SANDBOX = "FailedCreatePodSandBox"
 _NO_NETWORK = re.compile(r"NetworkPluginNotReady|NetworkReady=false|cni (plugin not |config un)initialized", re.I)
 _BACK_OFF = re.compile(r"back-off (?:([0-9]{1,3})m)?([0-9]{1,3})s")
 
@@ -106,3 +110,61 @@ def symptoms(pods: Iterable[Pod]) -> list[str]:
 
 def earliest(moments: Iterable[datetime | None]) -> datetime | None:
     return min(filter(None, moments), default=None)
+
+
+def failing_pods(scan: Scan, workload: Workload, container: str) -> list[Pod]:
+    """The pods that are down because this container, which has its image, does not work."""
+    statuses = ((pod, pod.status_of(container)) for pod in down_pods(scan, workload))
+    return [pod for pod, s in statuses if s and s.has_run and not s.ready and not s.failing_to_pull]
+
+
+def nodes_of(scan: Scan, pods: Iterable[Pod]) -> list[Node]:
+    return list({node.name: node for node in map(scan.node_of, pods) if node}.values())
+
+
+def stuck_pods(scan: Scan, complaint: re.Pattern[str]) -> list[Pod]:
+    """Pods that have waited for a network for longer than the grace period, and whose latest failure matches."""
+    involved = {
+        (event.involved_object.namespace, event.involved_object.name)
+        for event in scan.all(EVENTS)
+        if event.reason == _NO_SANDBOX and complaint.search(event.message)
+    }
+    stuck = []
+    for pod in filter(None, map(scan.snapshot.table(PODS).get, sorted(involved))):
+        if pod.phase != "Pending" or not pod.active or any(s.has_run or s.failing_to_pull for s in pod.statuses):
+            continue
+        latest = next((event for event in scan.events_of(pod) if event.reason == _NO_SANDBOX), None)
+        if latest and complaint.search(latest.message) and _telling(scan, pod) and scan.outlasted(pod.since):
+            stuck.append(pod)
+    return stuck
+
+
+def addons_among(scan: Scan, pods: Iterable[Pod]) -> tuple[ObjectRef, ...]:
+    """The add-ons that have no pod down but these."""
+    names = {pod.name for pod in pods if pod.namespace == ADDON_NAMESPACE}
+    outages = ((workload, down_pods(scan, workload)) for workload in addon_workloads(scan)) if names else ()
+    return tuple(workload.ref for workload, down in outages if down and all(pod.name in names for pod in down))
+
+
+def creation_refusal(scan: Scan, workload: Workload) -> tuple[str, datetime | None] | None:
+    """Why the API server refuses its pods and since when, if that has outlasted the grace period and still holds."""
+    if failure := find_condition(workload.status.conditions, "ReplicaFailure"):
+        lasting = failure.status == "True" and scan.outlasted(failure.last_transition_time)
+        return (failure.message, failure.last_transition_time) if lasting else None
+    pods = [pod for pod in scan.pods_of(workload) if pod.active]
+    if len(pods) >= workload.desired:
+        return None
+    # An event outlives its cause; a pod that was created after it shows that the cause has gone.
+    newest = max(filter(None, (pod.created for pod in pods)), default=None)
+    events = [
+        event
+        for event in scan.events_of(workload)
+        if event.reason == "FailedCreate" and event.last_seen and (newest is None or event.last_seen >= newest)
+    ]
+    since = earliest(event.first_seen for event in events)
+    return (events[0].message, since) if scan.outlasted(since) else None
+
+
+def outage_severity(workload: Workload) -> Severity:
+    """A DaemonSet's pod has no stand-in on its node; a Deployment works while one replica does."""
+    return Severity.CRITICAL if workload.kind == "DaemonSet" or not workload.available else Severity.WARNING

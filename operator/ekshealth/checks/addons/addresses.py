@@ -1,0 +1,140 @@
+"""Pods that get no address, and subnets that are about to have none to give."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ekshealth.api.status import ObjectRef, Severity
+from ekshealth.checks.addons.eniconfigs import chosen_config
+from ekshealth.checks.addons.outages import ADDRESS_SUPPLY, AWS_NODE, addons_among, earliest, nodes_of, stuck_pods
+from ekshealth.checks.addons.settings import Cni
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.roles import sample_instance
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.addons import POD_ADDRESSES_EXHAUSTED
+from ekshealth.eks.cni import NO_ADDRESS
+from ekshealth.observe.aws.capacity import Subnet, SubnetRoom, VpcSubnets
+from ekshealth.observe.aws.eks import DescribeCluster
+from ekshealth.observe.kube.eniconfigs import ENI_CONFIGS
+from ekshealth.observe.kube.lookups import ListObjects
+from ekshealth.observe.records.cluster import Node
+from ekshealth.observe.records.pods import Pod
+from ekshealth.text import command, counted, listed
+
+_PREFIX_SIZE = 16
+_LOW_SHARE, _LOW_AT_MOST = 0.1, 128
+_RESERVES = ("WARM_ENI_TARGET", "WARM_IP_TARGET", "MINIMUM_IP_TARGET", "WARM_PREFIX_TARGET")
+_MORE_ROOM = (
+    "Give pods more room in this zone: tag another subnet kubernetes.io/role/cni (VPC CNI 1.18 or later), or move "
+    "the nodes or their ENIConfig to a larger one. A smaller reserve per node frees addresses, but slows pod starts."
+)
+
+
+def exhausted_addresses(scan: Scan) -> Iterator[Fault]:
+    cni = Cni.running(scan)
+    if cni is None:
+        return
+    # Where aws-node is down, that is the fault.
+    served = {pod.node for pod in cni.pods(scan) if pod.ready}
+    stuck = [pod for pod in stuck_pods(scan, NO_ADDRESS) if pod.node in served]
+    explained: set[str] = set()
+    for subnet, nodes in _pod_subnets(scan, cni).items():
+        names = {node.name for node in nodes}
+        pods = [pod for pod in stuck if pod.node in names]
+        with scan.part():
+            if fault := _judge(scan, cni, subnet, nodes, pods):
+                explained |= names
+                yield fault
+    if rest := [pod for pod in stuck if pod.node not in explained]:
+        yield _unexplained(scan, cni, rest)
+
+
+def _pod_subnets(scan: Scan, cni: Cni) -> dict[Subnet, list[Node]]:
+    """The subnets that pods take addresses from, by one instance for each node group and zone."""
+    by_id: dict[str, list[Node]] = defaultdict(list)
+    subnets = {}
+    with scan.part("Free addresses in the pods' subnets"):
+        if scan.ask(DescribeCluster()).ip_family == "ipv6":
+            return {}
+        if cni.custom_networking:
+            configs = {config.name: config.spec.subnet for config in scan.ask(ListObjects(ENI_CONFIGS))}
+            for node in cni.nodes(scan):
+                by_id[configs.get(chosen_config(cni, node)[0], "")].append(node)
+        else:
+            alike = defaultdict(list)
+            for node in cni.nodes(scan):
+                alike[node.group, node.labels.get("topology.kubernetes.io/zone")].append(node)
+            for nodes in alike.values():
+                with scan.part("Free addresses in the pods' subnets"):
+                    instance = sample_instance(scan, nodes)
+                    by_id[(instance.subnet if instance else None) or ""] += nodes
+    for subnet_id in sorted(filter(None, by_id)):
+        with scan.part("Free addresses in the pods' subnets"):
+            if subnet := scan.ask(SubnetRoom(subnet_id)):
+                subnets[subnet] = by_id[subnet_id]
+    return subnets
+
+
+def _low(subnet: Subnet) -> bool:
+    return subnet.free < min(subnet.size * _LOW_SHARE, _LOW_AT_MOST)
+
+
+def _can_overflow(scan: Scan, cni: Cni, subnet: Subnet) -> bool:
+    if cni.custom_networking or not cni.at_least(1, 18) or not cni.enabled("ENABLE_SUBNET_DISCOVERY", "true"):
+        return False
+    others = (other for other in scan.ask(VpcSubnets(subnet.vpc)) if other.id != subnet.id)
+    return any(other.discoverable and other.zone == subnet.zone and not _low(other) for other in others)
+
+
+def _judge(scan: Scan, cni: Cni, subnet: Subnet, nodes: list[Node], stuck: list[Pod]) -> Fault | None:
+    ref = ObjectRef(kind="Subnet", name=subnet.id)
+    room = f"Subnet {subnet.id} ({subnet.cidr}, {subnet.zone}) has {subnet.free} of {subnet.size} addresses free"
+    if not stuck:
+        if not _low(subnet) or _can_overflow(scan, cni, subnet):
+            return None
+        message = f"{room}, so new pods and nodes there may soon get none."
+        affected = scan.affected_nodes(nodes)
+        return Fault(POD_ADDRESSES_EXHAUSTED, Severity.WARNING, ref, message, _MORE_ROOM, _reserves(cni), affected)
+    waiting = f"{counted(len(stuck), 'pod')} cannot get one"
+    prefixes = cni.enabled("ENABLE_PREFIX_DELEGATION")
+    if subnet.free < _PREFIX_SIZE or (_low(subnet) and not prefixes):
+        return _outage(scan, cni, stuck, ref, f"{room}, and {waiting}.", _MORE_ROOM)
+    if not prefixes:
+        return None
+    message = f"{room}, yet {waiting}: prefix mode needs a whole free /28, and the subnet is probably fragmented."
+    hint = "Move these nodes to a fresh subnet, or reserve a range of this one for prefixes.\n" + command(
+        *("aws", "ec2", "create-subnet-cidr-reservation", "--subnet-id", subnet.id),
+        *("--reservation-type", "prefix", "--cidr", "FREE_RANGE"),
+    )
+    return replace(_outage(scan, cni, stuck, ref, message, hint), follows=(ADDRESS_SUPPLY,))
+
+
+def _unexplained(scan: Scan, cni: Cni, stuck: list[Pod]) -> Fault:
+    where = counted(len(nodes_of(scan, stuck)), "node")
+    message = f"aws-node has no address to give to {counted(len(stuck), 'pod')} on {where}."
+    hint = (
+        "See whether the pods' subnets have free addresses. If they do, the kubelet's maxPods may be more than the "
+        "node's interfaces can hold; /var/log/aws-routed-eni/ipamd.log on the node tells."
+    )
+    if cni.custom_networking:
+        hint += " Custom networking takes the first interface away from pods, which maxPods must allow for."
+    return replace(_outage(scan, cni, stuck, AWS_NODE, message, hint), follows=(ADDRESS_SUPPLY,))
+
+
+def _outage(scan: Scan, cni: Cni, stuck: list[Pod], ref: ObjectRef, message: str, hint: str) -> Fault:
+    return Fault(
+        POD_ADDRESSES_EXHAUSTED,
+        Severity.CRITICAL,
+        ref,
+        message,
+        hint,
+        evidence=(f"The pods' events say: {NO_ADDRESS.pattern}.", *_reserves(cni)),
+        affected=scan.affected_pods(stuck),
+        since=earliest(pod.since for pod in stuck),
+        breaks=addons_among(scan, stuck),
+    )
+
+
+def _reserves(cni: Cni) -> tuple[str, ...]:
+    settings = [f"{name}={value}" for name in _RESERVES if (value := cni.setting(name))]
+    return (f"Each node holds addresses in reserve, by {listed(settings)}.",) if settings else ()

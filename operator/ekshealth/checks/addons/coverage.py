@@ -1,0 +1,145 @@
+"""Nodes that lack an add-on that they need. Each node is judged by itself, since clusters mix kinds of compute."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from ekshealth.api.status import ObjectRef, Severity
+from ekshealth.checks.addons.outages import (
+    AWS_NODE,
+    KUBE_PROXY,
+    addon_workloads,
+    addons_among,
+    creation_refusal,
+    lacks_network,
+    settled,
+    stuck_pods,
+)
+from ekshealth.checks.addons.placement import exclusion
+from ekshealth.checks.addons.traits import in_common
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.addons import ADDON_MISSING_ON_NODE
+from ekshealth.eks.addons import ADDON_NAMESPACE, ADDON_WORKLOADS
+from ekshealth.eks.cni import NO_DAEMON, OTHER_CNIS, OTHER_PROXIES
+from ekshealth.observe.kinds import DAEMON_SETS, NODES
+from ekshealth.observe.records.cluster import Node
+from ekshealth.observe.records.pods import Pod
+from ekshealth.observe.records.workloads import Workload
+from ekshealth.text import command, counted, one_line
+
+_CONSEQUENCES = {AWS_NODE: ", so pods there get no network", KUBE_PROXY: ", so Service addresses are not kept up there"}
+
+
+def missing_addons(scan: Scan) -> Iterator[Fault]:
+    nodes = scan.all(NODES)
+    if not scan.snapshot.complete:
+        scan.skip(scan.title, "files cannot show that a node has no such pod")
+        return
+    # Auto Mode, Fargate, hybrid and Windows nodes get their network and Services in other ways.
+    ordinary = [node for node in nodes if node.compute_type == "ec2" and not node.is_windows]
+    cni, proxy = scan.addon(DAEMON_SETS, AWS_NODE.name), scan.addon(DAEMON_SETS, KUBE_PROXY.name)
+    stranded = stuck_pods(scan, NO_DAEMON)
+    lacking = {
+        AWS_NODE: _without_cni(scan, cni, ordinary, stranded),
+        KUBE_PROXY: _without_proxy(scan, proxy, cni, ordinary),
+    }
+    for workload in addon_workloads(scan):
+        if workload.kind == "DaemonSet" and creation_refusal(scan, workload):
+            refused = [node for node in _bare(scan, workload, list(nodes)) if _wants(workload, node)]
+            lacking[workload.ref] = list({n.name: n for n in (*lacking.get(workload.ref, ()), *refused)}.values())
+    for ref, bare in lacking.items():
+        if bare:
+            yield _fault(scan, ref, bare, addons_among(scan, stranded) if ref == AWS_NODE else ())
+
+
+def _hosts(scan: Scan, daemon_set: Workload | None) -> set[str]:
+    return {pod.node for pod in scan.pods_of(daemon_set)} if daemon_set else set()
+
+
+def _bare(scan: Scan, daemon_set: Workload | None, nodes: Sequence[Node]) -> list[Node]:
+    hosts = _hosts(scan, daemon_set)
+    return [node for node in nodes if node.name not in hosts and settled(scan, node)]
+
+
+def _wants(daemon_set: Workload | None, node: Node) -> bool:
+    return daemon_set is not None and exclusion(daemon_set.pod_spec, node) is None
+
+
+def _not_served(scan: Scan, nodes: list[Node], others: re.Pattern[str], own: Workload | None) -> list[Node]:
+    """The nodes on which no other DaemonSet does the job."""
+    for daemon_set in scan.all(DAEMON_SETS) if nodes else ():
+        names = (daemon_set.name, *(container.image for container in daemon_set.pod_spec.containers))
+        if daemon_set is not own and any(map(others.search, names)):
+            hosts = _hosts(scan, daemon_set)
+            nodes = [node for node in nodes if node.name not in hosts and not _wants(daemon_set, node)]
+    return nodes
+
+
+def _without_cni(scan: Scan, cni: Workload | None, nodes: list[Node], stranded: list[Pod]) -> list[Node]:
+    """It takes a symptom: a node that works without aws-node has some other CNI."""
+    failing = {pod.node for pod in stranded}
+
+    def offline(node: Node) -> bool:
+        since = node.readiness.last_transition_time if node.readiness else None
+        return node.name in failing or (lacks_network(node) and scan.outlasted(since))
+
+    bare = list(filter(offline, _bare(scan, cni, nodes)))
+    # A pod that the scheduler has not placed names no node yet, and is reported as unavailable.
+    wanted = [] if "" in _hosts(scan, cni) else [node for node in bare if _wants(cni, node)]
+    return wanted + _not_served(scan, [node for node in bare if not _wants(cni, node)], OTHER_CNIS, cni)
+
+
+def _without_proxy(scan: Scan, proxy: Workload | None, cni: Workload | None, nodes: list[Node]) -> list[Node]:
+    """Only beside the VPC CNI, which is known not to handle Services."""
+    on_vpc_cni = _hosts(scan, cni)
+    bare = [node for node in _bare(scan, proxy, nodes) if node.name in on_vpc_cni and not _wants(proxy, node)]
+    return _not_served(scan, bare, OTHER_PROXIES, proxy)
+
+
+def _fault(scan: Scan, ref: ObjectRef, nodes: list[Node], victims: tuple[ObjectRef, ...]) -> Fault:
+    daemon_set = scan.addon(DAEMON_SETS, ref.name)
+    refusal = creation_refusal(scan, daemon_set) if daemon_set else None
+    reasons = Counter(_reason(daemon_set, node, refusal is not None) for node in nodes).most_common(3)
+    evidence = [f"{counted(count, 'node')}: {reason}" for reason, count in reasons] if len(reasons) > 1 else []
+    if offline := sum(map(lacks_network, nodes)):
+        evidence.append(f"{counted(offline, 'node')}: NotReady, and the kubelet reports no CNI")
+    if refusal:
+        evidence.append(one_line(refusal[0], 400))
+    hosts = _hosts(scan, daemon_set)
+    if shared := in_common(nodes, [node for node in scan.all(NODES) if node.name in hosts]):
+        evidence.append(shared)
+    # Taken off every node with no harm to be seen, it may have been replaced by something unknown.
+    on_purpose = ref == KUBE_PROXY and not hosts and not refusal and all(node.ready for node in nodes)
+    wanted = any(_wants(daemon_set, node) for node in nodes)
+    return Fault(
+        ADDON_MISSING_ON_NODE,
+        Severity.WARNING if on_purpose else Severity.CRITICAL,
+        ref,
+        f"{ref.name} has no pod on {counted(len(nodes), 'node')}{_CONSEQUENCES.get(ref, '')}: {reasons[0][0]}.",
+        hint=_hint(scan, ref, daemon_set, wanted),
+        evidence=tuple(evidence),
+        affected=scan.affected_nodes(nodes),
+        breaks=() if on_purpose else (ref, *victims),
+        follows=(ref,) if wanted else (),
+    )
+
+
+def _reason(daemon_set: Workload | None, node: Node, refused: bool) -> str:
+    if daemon_set is None:
+        return "the DaemonSet does not exist, and no replacement was found"
+    unexplained = "the API server refuses its pods" if refused else "its controller has created none"
+    return exclusion(daemon_set.pod_spec, node) or unexplained
+
+
+def _hint(scan: Scan, ref: ObjectRef, daemon_set: Workload | None, wanted: bool) -> str:
+    if daemon_set is None:
+        cluster = ("--cluster-name", scan.spec.cluster.name or "CLUSTER")
+        install = command("aws", "eks", "create-addon", *cluster, "--addon-name", ADDON_WORKLOADS[ref.name] or ref.name)
+        return f"Install it, unless something else is about to take its place.\n{install}"
+    advice = (
+        "See in its events why pods are not created. Do not delete those that are left."
+        if wanted
+        else "Change its nodeSelector, affinity or tolerations to include these nodes, or give them a replacement."
+    )
+    return f"{advice}\n{command('kubectl', '-n', ADDON_NAMESPACE, 'describe', 'daemonset', ref.name)}"

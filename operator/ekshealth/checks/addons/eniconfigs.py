@@ -1,0 +1,67 @@
+"""Custom networking: each node takes its pods' subnet from an ENIConfig."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ekshealth.api.status import ObjectRef, Severity
+from ekshealth.checks.addons.outages import ADDRESS_SUPPLY, AWS_NODE, down_pods
+from ekshealth.checks.addons.settings import Cni
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.addons import ENI_CONFIG_MISSING
+from ekshealth.observe.kinds import DAEMON_SETS
+from ekshealth.observe.kube.eniconfigs import ENI_CONFIGS
+from ekshealth.observe.kube.lookups import ListObjects
+from ekshealth.observe.questions import Unread, Why
+from ekshealth.observe.records.cluster import Node
+from ekshealth.observe.records.meta import kept_annotations
+from ekshealth.text import counted, listed
+
+_DEFAULT_KEY = "k8s.amazonaws.com/eniConfig"
+_EXTERNAL_KEY = "vpc.amazonaws.com/externalEniConfig"
+
+
+def chosen_config(cni: Cni, node: Node) -> tuple[str, str]:
+    """The name of the node's ENIConfig, and where that name comes from."""
+    annotation = cni.setting("ENI_CONFIG_ANNOTATION_DEF", _DEFAULT_KEY)
+    label = cni.setting("ENI_CONFIG_LABEL_DEF", _DEFAULT_KEY)
+    if not annotation or not label or not kept_annotations({annotation: ""}):
+        raise Unread(DAEMON_SETS.source, "aws-node picks ENIConfigs by a key that is not read", Why.OFF)
+    if name := node.labels.get(_EXTERNAL_KEY):
+        return name, f"the label {_EXTERNAL_KEY}"
+    if name := node.annotations.get(annotation):
+        return name, f"the annotation {annotation}"
+    if name := node.labels.get(label):
+        return name, f"the label {label}"
+    return "default", f"having no label {label}"
+
+
+def missing_eni_configs(scan: Scan) -> Iterator[Fault]:
+    cni = Cni.running(scan)
+    if cni is None or not cni.custom_networking:
+        return
+    if not scan.snapshot.complete:
+        scan.skip(scan.title, "files cannot show that an ENIConfig does not exist")
+        return
+    existing = {config.name for config in scan.ask(ListObjects(ENI_CONFIGS))}
+    users: dict[str, list[Node]] = defaultdict(list)
+    for node in cni.nodes(scan):
+        users[chosen_config(cni, node)[0]].append(node)
+    down = {pod.node for pod in down_pods(scan, cni.daemon_set)}
+    for name in sorted(users.keys() - existing):
+        nodes = users[name]
+        zones = listed(sorted({node.labels.get("topology.kubernetes.io/zone", "their zone") for node in nodes}))
+        sources = listed(sorted({chosen_config(cni, node)[1] for node in nodes}))
+        yield Fault(
+            ENI_CONFIG_MISSING,
+            Severity.CRITICAL,
+            ObjectRef(kind=ENI_CONFIGS.name, name=name),
+            f"ENIConfig {name} does not exist, so pods on {counted(len(nodes), 'node')} can get no address.",
+            hint=f"Create it, with spec.subnet set to a subnet for pods in {zones}; or point the nodes at another.",
+            evidence=(
+                f"Custom networking is on, and the nodes choose it by {sources}.",
+                f"ENIConfigs that exist: {listed(sorted(existing), 10) or 'none'}.",
+            ),
+            affected=scan.affected_nodes(nodes),
+            breaks=(ADDRESS_SUPPLY, *([AWS_NODE] if any(node.name in down for node in nodes) else [])),
+        )

@@ -1,0 +1,95 @@
+"""What EKS says of its managed add-ons: their health, and whether their versions suit the cluster."""
+
+from collections.abc import Iterator
+
+from ekshealth.api.status import ObjectRef, Severity
+from ekshealth.checks.addons.conflicts import field_conflicts
+from ekshealth.checks.addons.outages import AWS_NODE, addon_workloads, creation_refusal, down_pods, lacks_network
+from ekshealth.checks.addons.updates import addon_command, addon_ref, update_command
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.addons import ADDON_INCOMPATIBLE, ADDON_UNHEALTHY
+from ekshealth.eks.versions import Skew, judge_skew, newest_addon_version, parse_minor
+from ekshealth.observe.aws.addon_versions import OfferedVersions
+from ekshealth.observe.aws.eks import Addon, DescribeAddon, DescribeCluster, ListAddons
+from ekshealth.observe.kinds import NODES
+from ekshealth.observe.records.workloads import Workload
+from ekshealth.text import listed, one_line
+
+_TOO_FEW_PODS = "InsufficientNumberOfReplicas"
+_ADVICE = {
+    "AccessDenied": "Restore the RBAC roles and bindings of eks:addon-manager.",
+    "AddonPermissionFailure": "Give the add-on's IAM role the policy that it needs.",
+    "AddonSubscriptionNeeded": "Subscribe to it in AWS Marketplace.",
+    "AdmissionRequestDenied": "Exempt the add-on from the admission webhook that refuses it, then update it again.",
+    "K8sResourceNotFound": "One of its objects was deleted; an update creates it again.",
+    "UnsupportedAddonModification": "Undo the edit that EKS names, then update it again.",
+    _TOO_FEW_PODS: "Find its pods that are not ready, and read their events.",
+}
+
+
+def managed_addons(scan: Scan) -> Iterator[Fault]:
+    for name in scan.ask(ListAddons()):
+        addon = None
+        with scan.part():
+            addon = scan.ask(DescribeAddon(name))
+        if addon is None or addon.changing:
+            continue
+        workloads = [workload for workload in addon_workloads(scan) if workload.managed_addon == name]
+        for judge in (_health, _compatibility, field_conflicts):
+            with scan.part():
+                yield from judge(scan, addon, workloads)
+
+
+def _health(scan: Scan, addon: Addon, workloads: list[Workload]) -> Iterator[Fault]:
+    issues = [issue for issue in addon.issues if issue.code != "ConfigurationConflict"]
+    if not issues and (addon.issues or not addon.status.endswith(("FAILED", "DEGRADED"))):
+        return
+    codes = sorted({issue.code for issue in issues})
+    follows: list[ObjectRef] = []
+    if codes == [_TOO_FEW_PODS]:
+        follows = [one.ref for one in workloads if down_pods(scan, one) or creation_refusal(scan, one)]
+        # EKS lags behind the pods, and knows no grace period.
+        if workloads and not follows and addon.status == "DEGRADED":
+            return
+        if any(map(lacks_network, scan.all(NODES))):
+            follows.append(AWS_NODE)
+    advice = " ".join(_ADVICE[code] for code in codes if code in _ADVICE) or "Read what EKS says of it."
+    yield Fault(
+        ADDON_UNHEALTHY,
+        Severity.WARNING,
+        addon_ref(addon),
+        f"EKS reports the add-on {addon.name} as {addon.status}{': ' if codes else ''}{listed(codes)}.",
+        hint=f"{advice}\n{addon_command(scan, 'describe-addon', addon)}",
+        evidence=tuple(dict.fromkeys(one_line(f"{issue.code}: {issue.message}", 400) for issue in issues[:5])),
+        follows=tuple(follows),
+    )
+
+
+def _compatibility(scan: Scan, addon: Addon, workloads: list[Workload]) -> Iterator[Fault]:
+    kubernetes = scan.ask(DescribeCluster()).version
+    if workloads and _skewed_proxy(addon, kubernetes):
+        return
+    offer = scan.ask(OfferedVersions(addon.name, kubernetes))
+    if not offer.versions:
+        scan.skip(f"The version of the add-on {addon.name}", f"EKS lists none for Kubernetes {kubernetes}")
+    elif addon.version not in offer.versions:
+        target = offer.default or newest_addon_version(offer.versions) or max(offer.versions)
+        stepwise = " AWS advises moving the VPC CNI one minor version at a time." if addon.name == "vpc-cni" else ""
+        yield Fault(
+            ADDON_INCOMPATIBLE,
+            Severity.WARNING,
+            addon_ref(addon),
+            f"The add-on {addon.name} is at {addon.version}, which EKS does not list for Kubernetes {kubernetes}; "
+            f"it lists {target}.",
+            hint=f"Update it.{stepwise}\n{update_command(scan, addon, target, 'PRESERVE')}",
+            evidence=(f"DescribeAddonVersions for Kubernetes {kubernetes} does not include {addon.version}.",),
+        )
+
+
+def _skewed_proxy(addon: Addon, kubernetes: str) -> bool:
+    """The Nodes family reports that, as VersionSkew."""
+    own, server = parse_minor(addon.version), parse_minor(kubernetes)
+    if addon.name != "kube-proxy" or own is None or server is None:
+        return False
+    return judge_skew(own, server) in (Skew.BEYOND, Skew.NEWER)

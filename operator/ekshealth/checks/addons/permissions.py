@@ -1,0 +1,149 @@
+"""An aws-node that IAM refuses what it needs. Only the role that its pods really use is judged, and only by action."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+
+from ekshealth.api.status import ObjectRef, Severity
+from ekshealth.checks.addons.outages import ADDRESS_SUPPLY, AWS_NODE, failing_pods, stuck_pods, symptoms
+from ekshealth.checks.addons.settings import Cni
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.identity.roles import effective_role
+from ekshealth.checks.roles import Refusal, grant_command, node_role, role_name, word_refusal
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.addons import ADDON_PERMISSION_DENIED
+from ekshealth.eks.addons import ADDON_NAMESPACE
+from ekshealth.eks.arns import RoleArn
+from ekshealth.eks.cni import CLEANUP_ACTIONS, INTERFACE_ACTIONS, IPV4_POLICY, NO_ADDRESS, READ_ACTIONS, actions_named
+from ekshealth.observe.aws.eks import DescribeCluster
+from ekshealth.observe.aws.simulator import Simulate
+from ekshealth.observe.questions import Unread, Why
+from ekshealth.observe.records.cluster import Event
+from ekshealth.observe.records.pods import Pod
+from ekshealth.text import counted, listed
+
+_EVENT_STAYS_CURRENT = timedelta(minutes=15)
+_MOST_NAMED_ACTIONS = 10
+
+
+@dataclass(frozen=True)
+class _Signs:
+    """What Kubernetes shows of the pods that share a role."""
+
+    pods: list[Pod]
+    failing: list[Pod]
+    starved: list[Pod]
+    """Other pods on their nodes, which get no address."""
+    named: tuple[str, ...]
+    """The actions that aws-node says it was refused."""
+
+
+def refused_actions(scan: Scan) -> Iterator[Fault]:
+    cni = Cni.running(scan)
+    if cni is None or not cni.pods(scan):
+        return
+    failing, starved = failing_pods(scan, cni.daemon_set, "aws-node"), stuck_pods(scan, NO_ADDRESS)
+    own, by_role = _roles(scan, cni)
+    for role, pods in by_role.items():
+        signs = _signs(scan, pods, failing, starved)
+        refusal = None
+        with scan.part():
+            refusal = _simulate(scan, cni, role, signs) if role else None
+        if refusal or signs.named:
+            yield _fault(scan, cni, role, own, signs, refusal)
+
+
+def _roles(scan: Scan, cni: Cni) -> tuple[bool, dict[str | None, list[Pod]]]:
+    """Whether aws-node has a role of its own, and its pods by role. Those whose role cannot be told are under None."""
+    pods = [pod for pod in cni.pods(scan) if pod.node]
+    bound, told = None, False
+    with scan.part():
+        bound, told = effective_role(scan, cni.daemon_set), True
+    if bound or not told:
+        return bool(bound), {bound.role_arn if bound else None: pods}
+    groups = defaultdict(list)
+    for pod in pods:
+        if (node := scan.node_of(pod)) and not node.gone:
+            groups[node.group].append((node, pod))
+    by_role: dict[str | None, list[Pod]] = defaultdict(list)
+    for members in groups.values():
+        role = None
+        with scan.part():
+            role = node_role(scan, [node for node, _ in members])
+        by_role[role] += [pod for _, pod in members]
+    return False, by_role
+
+
+def _signs(scan: Scan, pods: list[Pod], failing: list[Pod], starved: list[Pod]) -> _Signs:
+    nodes = {pod.node for pod in pods}
+    failing, starved = ([pod for pod in some if pod.node in nodes] for some in (failing, starved))
+    down = {pod.name for pod in failing}
+    named = {
+        action
+        for pod in pods
+        for event in scan.events_of(pod)
+        if event.reason == "MissingIAMPermissions" and (pod.name in down or _recurring(scan, event))
+        for action in actions_named(event.message)
+    }
+    return _Signs(pods, failing, starved, tuple(sorted(named)[:_MOST_NAMED_ACTIONS]))
+
+
+def _recurring(scan: Scan, event: Event) -> bool:
+    """A sound aws-node may complain once as it starts."""
+    first, last = event.first_seen, event.last_seen
+    if first is None or last is None or last - first < scan.spec.grace:
+        return False
+    return not scan.passed(last + _EVENT_STAYS_CURRENT)
+
+
+def _simulate(scan: Scan, cni: Cni, role: str, signs: _Signs) -> Refusal | None:
+    cluster, arn = scan.ask(DescribeCluster()), RoleArn.parse(role)
+    if arn is None or (arn.partition, arn.account) != (cluster.partition, cluster.account):
+        raise Unread("aws:iam", f"{role} is not a role of this account, so it cannot be simulated", Why.OFF)
+    writes = INTERFACE_ACTIONS.get(cluster.ip_family, ())
+    newer = ("ec2:DescribeSecurityGroups",) if signs.failing and cni.at_least(1, 22) else ()
+    reads = tuple(sorted({*READ_ACTIONS, *newer, *(one for one in signs.named if one.startswith("ec2:Describe"))}))
+    # Asked about "*", the simulator would refuse what a policy allows on network interfaces alone.
+    interfaces = f"arn:{cluster.partition}:ec2:{scan.region}:{cluster.account}:network-interface/*"
+    decisions = [*(scan.ask(Simulate(role, reads)) or ()), *(scan.ask(Simulate(role, writes, interfaces)) or ())]
+    counting = [one for one in decisions if one.certainly_refused or one.action in signs.named]
+    if doubtful := [one.action for one in decisions if one.refused_by and one not in counting]:
+        scan.skip(f"Whether role {arn.name} is allowed {listed(doubtful, 3)}", "that hangs on a policy condition")
+    # The managed policy is the cure only for what it is known to grant.
+    standard = all(one.action in (*READ_ACTIONS, *writes) for one in counting if one.refused_by)
+    return word_refusal(role, counting, IPV4_POLICY if cluster.ip_family == "ipv4" and standard else None)
+
+
+def _fault(scan: Scan, cni: Cni, role: str | None, own: bool, signs: _Signs, refusal: Refusal | None) -> Fault:
+    vital = {*signs.named, *(refusal.actions if refusal else ())} - CLEANUP_ACTIONS
+    failing, starved = (signs.failing, signs.starved) if vital else ([], [])
+    evidence = [*symptoms(failing), *(refusal.evidence[:6] if refusal else ())]
+    if signs.named:
+        evidence.insert(0, f"aws-node's MissingIAMPermissions events name {listed(signs.named, 10)}.")
+    if starved:
+        evidence.append(f"{counted(len(starved), 'pod')} on its nodes can get no address.")
+    whose = "its own role" if own else "the node's role"
+    if refusal:
+        message, hint = f"aws-node uses {whose}, and {refusal.summary}.", refusal.hint
+    elif role:
+        message = f"aws-node uses {whose}, {role_name(role)}, and reports that it is refused {listed(signs.named)}."
+        hint = "Grant what it names. If the role has that already, look at the EC2 endpoint's policy.\n"
+        hint += grant_command(role, signs.named)
+    else:
+        message = f"aws-node reports that IAM refuses it {listed(signs.named)}."
+        hint = "Grant that to the role of its service account or, if that has none, to the node's role."
+    account = ObjectRef(kind="ServiceAccount", namespace=ADDON_NAMESPACE, name=cni.daemon_set.pod_spec.account)
+    down = (AWS_NODE,) if failing else ()
+    return Fault(
+        ADDON_PERMISSION_DENIED,
+        Severity.CRITICAL if failing or starved else Severity.WARNING,
+        ObjectRef(kind="IAMRole", name=role_name(role)) if role else AWS_NODE,
+        message,
+        hint,
+        tuple(evidence),
+        affected=scan.affected_pods(failing or signs.pods),
+        breaks=(*down, *([ADDRESS_SUPPLY] if starved else [])),
+        # On the wrong role, it is the lost annotation that must be mended and not this role's policy.
+        follows=(*down, *([] if own else [account])),
+    )

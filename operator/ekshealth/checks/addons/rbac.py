@@ -1,0 +1,64 @@
+"""An aws-node whose ClusterRole is older than its containers."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ekshealth.api.status import ObjectRef, Severity
+from ekshealth.checks.addons.outages import AWS_NODE, failing_pods, symptoms
+from ekshealth.checks.addons.settings import Cni
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.addons import ADDON_PERMISSION_DENIED
+from ekshealth.eks.addons import ADDON_NAMESPACE
+from ekshealth.observe.kube.lookups import AccountMay
+from ekshealth.observe.records.pods import Pod
+from ekshealth.text import command, listed
+
+_Resource = tuple[str, str]
+"""An API group and a plural."""
+
+
+def _watched(cni: Cni) -> dict[str, list[_Resource]]:
+    """By container."""
+    own = [("", "pods"), ("", "nodes")]
+    if cni.custom_networking:
+        own.append(("crd.k8s.amazonaws.com", "eniconfigs"))
+    if cni.enabled("ENABLE_POD_ENI") and cni.at_least(1, 15):
+        own.append(("vpcresources.k8s.aws", "cninodes"))
+    return {"aws-node": own, "aws-eks-nodeagent": [("networking.k8s.aws", "policyendpoints")]}
+
+
+def stale_rbac(scan: Scan) -> Iterator[Fault]:
+    cni = Cni.running(scan)
+    if cni is None:
+        return
+    account = cni.daemon_set.pod_spec.account
+    denied: dict[_Resource, list[str]] = defaultdict(list)
+    hit: dict[str, Pod] = {}
+    for container, resources in _watched(cni).items():
+        failing = failing_pods(scan, cni.daemon_set, container)
+        for resource in resources if failing else ():
+            for verb in ("list", "watch"):
+                with scan.part():
+                    if not scan.ask(AccountMay(ADDON_NAMESPACE, account, verb, *resource)):
+                        denied[resource].append(verb)
+                        hit |= {pod.name: pod for pod in failing}
+    if not denied:
+        return
+    lacks = listed(f"{' or '.join(verbs)} {plural}.{group}".rstrip(".") for (group, plural), verbs in denied.items())
+    rules = [
+        {"apiGroups": [group], "resources": [plural], "verbs": ["get", "list", "watch"]} for group, plural in denied
+    ]
+    patch = json.dumps([{"op": "add", "path": "/rules/-", "value": rule} for rule in rules], separators=(",", ":"))
+    yield Fault(
+        ADDON_PERMISSION_DENIED,
+        Severity.CRITICAL,
+        ObjectRef(kind="ServiceAccount", namespace=ADDON_NAMESPACE, name=account),
+        f"Kubernetes RBAC does not let aws-node {lacks}.",
+        hint="Apply the ClusterRole and binding of the release that its images come from, or add the rules.\n"
+        + command("kubectl", "patch", "clusterrole", "aws-node", "--type=json", "-p", patch),
+        evidence=(f"A SubjectAccessReview for {ADDON_NAMESPACE}/{account} was refused.", *symptoms(hit.values())),
+        affected=scan.affected_pods(hit.values()),
+        breaks=(AWS_NODE,),
+    )

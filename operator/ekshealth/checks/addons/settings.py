@@ -1,0 +1,52 @@
+"""The VPC CNI as it is installed."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from ekshealth.checks.addons.outages import AWS_NODE, nodes_of, settled
+from ekshealth.checks.scan import Scan
+from ekshealth.eks.versions import AddonVersion, parse_addon_version
+from ekshealth.observe.kinds import DAEMON_SETS
+from ekshealth.observe.records.cluster import Node
+from ekshealth.observe.records.pods import Pod
+from ekshealth.observe.records.podspec import Container
+from ekshealth.observe.records.workloads import Workload
+
+
+@dataclass(frozen=True)
+class Cni:
+    daemon_set: Workload
+    container: Container
+
+    @classmethod
+    def running(cls, scan: Scan) -> Self | None:
+        """None if it is absent, parked or only a manifest."""
+        daemon_set = scan.snapshot.table(DAEMON_SETS).get((AWS_NODE.namespace or "", AWS_NODE.name))
+        container = daemon_set.pod_spec.container("aws-node") if daemon_set and daemon_set.desired else None
+        # Old guides to other CNIs keep the DaemonSet, and give it an image that does nothing.
+        return cls(daemon_set, container) if daemon_set and container and "cni" in container.image else None
+
+    def setting(self, name: str, default: str = "") -> str | None:
+        """None if it comes from a ConfigMap or Secret."""
+        variable = self.container.variable(name)
+        if variable is None:
+            return None if self.container.env_from else default
+        return None if variable.value_from else variable.value or default
+
+    def enabled(self, name: str, default: str = "false") -> bool:
+        return (self.setting(name, default) or "").lower() in ("1", "t", "true")
+
+    @property
+    def custom_networking(self) -> bool:
+        return self.enabled("AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG")
+
+    def at_least(self, major: int, minor: int) -> bool:
+        version = parse_addon_version(self.container.image.partition("@")[0].rpartition(":")[2])
+        return version is not None and version >= AddonVersion(major, minor, 0, 0)
+
+    def pods(self, scan: Scan) -> list[Pod]:
+        return [pod for pod in scan.pods_of(self.daemon_set) if pod.active]
+
+    def nodes(self, scan: Scan) -> list[Node]:
+        """The settled nodes that it runs on."""
+        return [node for node in nodes_of(scan, self.pods(scan)) if settled(scan, node)]

@@ -1,0 +1,43 @@
+"""What the VPC CNI needs from IAM, what it says when it fails, and what can stand in for it."""
+
+import re
+
+IPV4_POLICY = "AmazonEKS_CNI_Policy"
+
+# These take no resource, so no policy can scope them by one.
+READ_ACTIONS = ("ec2:DescribeInstances", "ec2:DescribeInstanceTypes", "ec2:DescribeNetworkInterfaces")
+
+# By IP family. ec2:CreateTags is left out: policies scope it in ways that a simulation cannot follow.
+INTERFACE_ACTIONS = {
+    "ipv4": (
+        "ec2:AssignPrivateIpAddresses",
+        "ec2:AttachNetworkInterface",
+        "ec2:CreateNetworkInterface",
+        "ec2:DeleteNetworkInterface",
+        "ec2:DetachNetworkInterface",
+        "ec2:ModifyNetworkInterfaceAttribute",
+        "ec2:UnassignPrivateIpAddresses",
+    ),
+    "ipv6": ("ec2:AssignIpv6Addresses",),
+}
+
+# Without these it leaks interfaces and addresses, but starts and serves pods.
+CLEANUP_ACTIONS = frozenset(
+    {"ec2:DeleteNetworkInterface", "ec2:DetachNetworkInterface", "ec2:UnassignPrivateIpAddresses"}
+)
+
+NO_ADDRESS = re.compile("failed to assign an IP address to container")
+# The plugin on the node's disk outlives aws-node, and goes on calling its address daemon on this port.
+NO_DAEMON = re.compile(r"127\.0\.0\.1:50051: connect: connection refused")
+
+_ACTION = re.compile(r"\bec2:[A-Z][A-Za-z0-9]{2,60}\b")
+
+# Parts of a DaemonSet's name or images. Whether Cilium or Calico really replaces kube-proxy is in settings that are
+# not read, so each is taken to.
+OTHER_CNIS = re.compile("cilium|calico|canal|flannel|weave|antrea|kube-router|kube-ovn|amazon-k8s-cni")
+OTHER_PROXIES = re.compile("cilium|calico|antrea|kube-router|kube-ovn|kube-proxy")
+
+
+def actions_named(message: str) -> list[str]:
+    """The EC2 actions in a MissingIAMPermissions event."""
+    return _ACTION.findall(message)

@@ -1,0 +1,131 @@
+from dataclasses import replace
+
+import pytest
+
+from ekshealth.observe.aws.capacity import Subnet, SubnetRoom, VpcSubnets
+from ekshealth.observe.aws.instances import DescribeInstance, Instance
+from ekshealth.observe.questions import Unread
+from tests.support.addons import ZONE, AddonWorld, connect, crashed, starve, summary
+from tests.support.world import ago
+
+CUSTOM = {"AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG": "true", "ENI_CONFIG_LABEL_DEF": ZONE}
+SMALL = Subnet("subnet-a", "vpc-1", "eu-west-1a", "10.0.0.0/24", 0)
+
+
+def two_zones(free=200, b=True, **settings):
+    world = AddonWorld()
+    connect(world)
+    world.configure_cni(**settings)
+    world.worker("a", labels={ZONE: "eu-west-1a"})
+    world.worker("b", labels={ZONE: "eu-west-1b"}, cni=b)
+    world.answers[DescribeInstance] = lambda asked: Instance(asked.id, subnet=asked.id.replace("i-", "subnet-"))
+    world.answers[SubnetRoom("subnet-a")] = replace(SMALL, free=free)
+    return world
+
+
+def eni_config(world, name, subnet="subnet-pods"):
+    kind = {"apiVersion": "crd.k8s.amazonaws.com/v1alpha1", "kind": "ENIConfig"}
+    world.add(kind | {"metadata": {"name": name}, "spec": {"subnet": subnet}})
+
+
+def test_r59_one_subnet_is_full():
+    world = two_zones(0, WARM_ENI_TARGET="1")
+    starve(world, "a")
+    starve(world, "a", world.workload("Deployment", "ebs-csi-controller", "kube-system"))
+    [fault] = world.found()
+    assert summary(fault) == ("PodAddressesExhausted", "Critical", "subnet-a")
+    assert fault.message.endswith("has 0 of 251 addresses free, and 2 pods cannot get one.")
+    assert "WARM_ENI_TARGET=1" in fault.evidence[-1]
+    assert fault.effects == ("AddonUnavailable: Deployment kube-system/ebs-csi-controller",)
+
+
+def test_r59_the_events_are_enough_when_ec2_is_denied():
+    world = two_zones()
+    world.answers[DescribeInstance] = Unread("aws:ec2", "denied")
+    starve(world, "a")
+    assert [summary(fault) for fault in world.found()] == [("PodAddressesExhausted", "Critical", "aws-node")]
+
+
+@pytest.mark.parametrize(("free", "expected"), [(25, ["Warning"]), (26, [])])
+def test_r59_low_water(free, expected):
+    assert [fault.severity for fault in two_zones(free).found()] == expected
+
+
+@pytest.mark.parametrize(("zone", "findings"), [("eu-west-1a", 0), ("eu-west-1b", 1)])
+def test_a_low_subnet_is_fine_beside_a_discoverable_one(zone, findings):
+    world = two_zones(3)
+    world.answers[VpcSubnets] = (replace(SMALL, id="subnet-more", zone=zone, free=250, discoverable=True),)
+    assert len(world.found()) == findings
+
+
+def test_n10_subnets_do_not_limit_ipv6():
+    world = two_zones(0)
+    connect(world, "ipv6")
+    assert not world.found()
+
+
+def test_r59_custom_networking_judges_the_pods_subnet_and_not_the_nodes():
+    world = two_zones(0, **CUSTOM)
+    eni_config(world, "eu-west-1a")
+    eni_config(world, "eu-west-1b", "subnet-full")
+    world.answers[SubnetRoom("subnet-full")] = replace(SMALL, id="subnet-full")
+    assert [fault.object.name for fault in world.found()] == ["subnet-full"]
+
+
+def test_r60_free_addresses_but_no_prefix():
+    world = two_zones(200, ENABLE_PREFIX_DELEGATION="true")
+    starve(world, "a")
+    [fault] = world.found()
+    assert fault.severity == "Critical" and "probably fragmented" in fault.message
+
+
+def test_r61_with_room_in_the_subnet_it_points_at_max_pods():
+    world = two_zones()
+    starve(world, "a")
+    [fault] = world.found()
+    assert fault.object.name == "aws-node" and "maxPods" in fault.hint
+
+
+@pytest.mark.parametrize("how", ["young", "running", "replaced", "another failure"])
+def test_n17_an_event_counts_only_while_its_pod_is_stuck(how):
+    world = two_zones()
+    pod = starve(world, "a", since=ago(seconds=30) if how == "young" else None)
+    if how == "running":
+        pod["status"]["phase"] = "Running"
+    elif how == "replaced":
+        pod["metadata"]["uid"] = "another"
+    elif how == "another failure":
+        world.event(pod, "FailedCreatePodSandBox", "failed to get sandbox image", last=ago(seconds=1))
+    assert not world.found()
+
+
+def test_r62_no_eni_config_for_one_zone():
+    world = two_zones(b=crashed("aws-node"), **CUSTOM)
+    eni_config(world, "eu-west-1a")
+    [fault] = world.found()
+    assert summary(fault) == ("ENIConfigMissing", "Critical", "eu-west-1b")
+    assert fault.affected.sample == ["b"]
+    assert fault.effects == ("AddonUnavailable: DaemonSet kube-system/aws-node",)
+
+
+def test_r62_pods_without_addresses_are_its_effect():
+    world = two_zones(**CUSTOM)
+    eni_config(world, "eu-west-1a")
+    starve(world, "b")
+    assert [fault.code.name for fault in world.found()] == ["ENIConfigMissing"]
+
+
+def test_r62_an_annotation_on_the_node_wins():
+    world = two_zones(**CUSTOM)
+    eni_config(world, "eu-west-1a")
+    eni_config(world, "special")
+    node = world.worker("c", labels={ZONE: "eu-west-1c"})
+    node["metadata"]["annotations"] = {"k8s.amazonaws.com/eniConfig": "special"}
+    [fault] = world.found()
+    assert fault.object.name == "eu-west-1b"
+
+
+def test_r62_an_annotation_that_is_not_read_leaves_it_unchecked():
+    world = two_zones(ENI_CONFIG_ANNOTATION_DEF="example.com/eni", **CUSTOM)
+    assert not world.found()
+    assert "ENIConfigs" in {gap.what for gap in world.gaps()}
