@@ -2,6 +2,7 @@
 
 import json
 
+from ekshealth.api.resource import EKSHealth
 from ekshealth.api.status import Family
 from ekshealth.observe.aws.eks import Cluster, DescribeAddon, DescribeCluster, DescribeNodeGroup, NodeGroup
 from ekshealth.observe.aws.identity import (
@@ -15,6 +16,8 @@ from ekshealth.observe.aws.identity import (
 )
 from ekshealth.observe.aws.instances import DescribeInstance, Instance
 from ekshealth.observe.questions import Unread, Why
+from ekshealth.repair.assessment import assess
+from ekshealth.report.status import status_of
 from ekshealth.sandbox.webhook import inject
 from tests.support.world import World
 
@@ -80,3 +83,19 @@ class IdentityWorld(World):
 
     def gaps(self, spec=None, **options):
         return self.diagnose(spec, Family.IDENTITY, **options).gaps[Family.IDENTITY]
+
+    def report(self, spec=None, previous=None, **when):
+        """The status that the operator would write, to hand to the next pass as `previous`."""
+        document = {"metadata": {"name": "cluster", "generation": 1}, "spec": spec or {}}
+        resource = EKSHealth.from_stored(document | {"status": previous.to_json() if previous else {}})
+        status = status_of(assess(self.snapshot(**when), resource))
+        self.ended.clear()
+        return status.model_copy(update={"findings": [f for f in status.findings if f.family is Family.IDENTITY]})
+
+    def delete(self, pod):
+        self.documents.remove(pod)
+        self.ended.append(pod)
+
+
+def env(**variables):
+    return [{"name": name, "value": value} for name, value in variables.items()]

@@ -219,6 +219,13 @@ class ResolvedAMI(Model):
     """The AMI that it names. Absent without AWS."""
 
 
+class SoundJob(Model):
+    runner: ObjectRef
+    """The runner."""
+    created: datetime
+    """When the job's pod was created. What earlier jobs showed is over. It need not be the latest sound job."""
+
+
 class Status(Model):
     """What the last pass found and did."""
 
@@ -242,3 +249,5 @@ class Status(Model):
     """Recent repairs, newest first."""
     amis: list[ResolvedAMI] = []
     """The look-ups in spec.amis."""
+    sound_jobs: list[SoundJob] = []
+    """For each runner that has had one, a job with nothing wrong with its identity."""

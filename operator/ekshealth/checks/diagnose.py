@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from ekshealth.api.spec import Spec
-from ekshealth.api.status import ClusterFacts, Family, ObjectRef, ResolvedAMI, Status
+from ekshealth.api.status import ClusterFacts, Family, ObjectRef, ResolvedAMI, SoundJob, Status
 from ekshealth.checks import addons, dns, identity, images, nodes
 from ekshealth.checks.facts import cluster_facts
 from ekshealth.checks.faults import Fault, Sound
@@ -35,6 +35,7 @@ class Diagnosis:
     gaps: dict[Family, list[Gap]] = field(default_factory=lambda: {family: [] for family in Family})
     sound: dict[Family, list[str]] = field(default_factory=lambda: {family: [] for family in Family})
     amis: list[ResolvedAMI] = field(default_factory=list)
+    sound_jobs: list[SoundJob] = field(default_factory=list)
     alarms: list[datetime] = field(default_factory=list)
 
 
@@ -62,6 +63,8 @@ def _run(check: Check, scan: Scan, family: Family, diagnosis: Diagnosis) -> None
             diagnosis.sound[family].append(outcome.evidence)
         elif isinstance(outcome, ResolvedAMI):
             diagnosis.amis.append(outcome)
+        elif isinstance(outcome, SoundJob):
+            diagnosis.sound_jobs.append(outcome)
         elif scan.covers(outcome.object.namespace):
             if _ignored(outcome, scan):
                 diagnosis.ignored += 1

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from ekshealth.api.status import Affected, ObjectRef, ResolvedAMI, Severity
+from ekshealth.api.status import Affected, ObjectRef, ResolvedAMI, Severity, SoundJob
 from ekshealth.checks.proposals import Proposal
 from ekshealth.codes.entry import Code
 
@@ -44,4 +44,4 @@ class Sound:
     evidence: str
 
 
-Outcome = Fault | Sound | ResolvedAMI
+Outcome = Fault | Sound | ResolvedAMI | SoundJob

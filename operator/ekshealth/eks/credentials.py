@@ -16,6 +16,7 @@ AGENT_TOKEN_FILE = "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"
 STS_AUDIENCE = "sts.amazonaws.com"
 AGENT_AUDIENCE = "pods.eks.amazonaws.com"
 AGENT_HOSTS = ("169.254.170.23", "[fd00:ec2::23]")
+AGENT_VOLUME = "eks-pod-identity-token"
 
 
 class Mechanism(StrEnum):

@@ -24,6 +24,8 @@ MAX_UNCHECKED = 50
 # With history.MAX_BYTES and the conditions, these keep the status under 256 KiB.
 _FINDINGS_BYTES = 100_000
 _LIST_BYTES = 15_000
+_SOUND_JOBS = 50
+_SOUND_JOBS_BYTES = 5_000
 _LONGEST_PATCH = 8_000
 _LINES_KEPT = 12
 
@@ -146,6 +148,7 @@ def status_of(assessment: Assessment, *, capped: bool = True) -> Status:
         unchecked=_within(unchecked, MAX_UNCHECKED, _LIST_BYTES) if capped else unchecked,
         repair_history=history.capped(assessment.history, now, resource.epoch),
         amis=_within(amis, len(amis), _LIST_BYTES) if capped else amis,
+        sound_jobs=_within(diagnosis.sound_jobs, _SOUND_JOBS, _SOUND_JOBS_BYTES) if capped else diagnosis.sound_jobs,
     )
 
 

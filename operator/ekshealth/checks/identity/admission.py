@@ -42,6 +42,8 @@ def provider_arn(cluster: Cluster) -> str:
 def admission(scan: Scan, account: Name, binding: Binding) -> Admission:
     arn = assumed_role(binding)
     parsed = RoleArn.parse(arn)
+    if parsed is None and not scan.snapshot.complete and not set(arn).isdisjoint("${<"):
+        return Admission(Verdict.CANNOT_TELL, "It looks like a placeholder that is filled in later.")
     if parsed is None:
         return Admission(Verdict.REFUSES, "It is not of the form arn:PARTITION:iam::ACCOUNT:role/NAME.", ROLE_NOT_FOUND)
     cluster = scan.ask(DescribeCluster())

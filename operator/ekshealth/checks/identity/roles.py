@@ -16,6 +16,7 @@ from ekshealth.observe.records.workloads import Workload
 from ekshealth.observe.snapshot import Name
 
 ASSOCIATIONS = "Pod Identity associations"
+NOT_VERIFIED = "configured, use not verified (ekshealth whoami shows it from inside)"
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from ekshealth.eks.credentials import (
     TOKEN_FILE,
     Mechanism,
 )
-from ekshealth.observe.records.podspec import Container, PodSpec, TokenProjection
+from ekshealth.observe.records.podspec import Container, PodSpec, TokenProjection, Volume
 
 # A token file anywhere else may be written by the job itself, from the CI system's own OIDC.
 _MOUNTED_TOKENS = "/var/run/secrets/"
@@ -55,19 +55,25 @@ class Wiring:
         return not self.static_keys and (self.mechanism is None or self.missing in (TOKEN_FILE, AGENT_URI))
 
 
-@lru_cache(maxsize=16384)
 def wirings(spec: PodSpec) -> tuple[Wiring, ...]:
-    return tuple(_wiring(spec, container) for container in spec.all_containers)
+    """Init containers first."""
+    return _wirings(spec.all_containers, spec.volumes)
+
+
+@lru_cache(maxsize=16384)
+def _wirings(containers: tuple[Container, ...], volumes: tuple[Volume, ...]) -> tuple[Wiring, ...]:
+    return tuple(_wiring(volumes, container) for container in containers)
 
 
 def uses(spec: PodSpec, mechanism: Mechanism) -> bool:
     return any(wiring.complete and wiring.mechanism is mechanism for wiring in wirings(spec))
 
 
-def _wiring(spec: PodSpec, container: Container) -> Wiring:
+def _wiring(volumes: tuple[Volume, ...], container: Container) -> Wiring:
     names = {variable.name for variable in container.env}
     given = {name: v for name in names if (v := container.variable(name)) and (v.value or v.value_from)}
-    keys, env_from = ACCESS_KEY in given, bool(container.env_from)
+    # Charts such as the EBS CSI driver's always refer to an optional Secret of keys, which seldom exists.
+    keys, env_from = ACCESS_KEY in given and not given[ACCESS_KEY].optional, bool(container.env_from)
     # The token file selects web identity, which SDKs try before the agent. AWS_ROLE_ARN alone selects nothing.
     if TOKEN_FILE in given or (AGENT_URI not in given and names & {ROLE_ARN, TOKEN_FILE}):
         mechanism = Mechanism.IRSA
@@ -81,11 +87,13 @@ def _wiring(spec: PodSpec, container: Container) -> Wiring:
     if mechanism is Mechanism.POD_IDENTITY and first and not any(host in first for host in AGENT_HOSTS):
         return Wiring(container.name, mechanism, static_keys=keys, env_from=env_from)  # a credential server of its own
     missing = next((name for name in reversed(mechanism.variables) if name not in given), None)
-    audience, dead_end = _follow(spec, container, mechanism, token_file)
+    audience, dead_end = _follow(volumes, container, mechanism, token_file)
     return Wiring(container.name, mechanism, role, audience, missing, dead_end, keys, env_from)
 
 
-def _follow(spec: PodSpec, container: Container, mechanism: Mechanism, path: str) -> tuple[str | None, str | None]:
+def _follow(
+    volumes: tuple[Volume, ...], container: Container, mechanism: Mechanism, path: str
+) -> tuple[str | None, str | None]:
     """The audience of the token at `path`, or why there is no usable one."""
     if not path or "$(" in path:
         return None, None
@@ -95,7 +103,7 @@ def _follow(spec: PodSpec, container: Container, mechanism: Mechanism, path: str
         expected_here = path.startswith(_MOUNTED_TOKENS) and "/kubernetes.io/" not in path
         return None, f"points {variable} at {path}, where nothing is mounted" if expected_here else None
     mount = max(mounts, key=lambda mount: len(mount.mount_path))
-    tokens = _tokens(spec, mount.name)
+    tokens = _tokens(volumes, mount.name)
     if not tokens:
         return None, None
     file = posixpath.normpath(posixpath.join(mount.sub_path, posixpath.relpath(path, _normal(mount.mount_path))))
@@ -107,8 +115,8 @@ def _follow(spec: PodSpec, container: Container, mechanism: Mechanism, path: str
     return token.audience, None
 
 
-def _tokens(spec: PodSpec, name: str) -> list[TokenProjection]:
-    projected = next((volume.projected for volume in spec.volumes if volume.name == name), None)
+def _tokens(volumes: tuple[Volume, ...], name: str) -> list[TokenProjection]:
+    projected = next((volume.projected for volume in volumes if volume.name == name), None)
     sources = (projected.sources or ()) if projected else ()
     return [source.service_account_token for source in sources if source.service_account_token]
 

@@ -40,10 +40,23 @@ class Present(Struct, frozen=True, gc=False):
     """Stands for an object of which only its presence matters."""
 
 
+class KeyRef(Part, frozen=True):
+    optional: bool = False
+
+
+class ValueSource(Part, frozen=True):
+    secret_key_ref: KeyRef | None = None
+
+
 class Variable(Part, frozen=True):
     name: str = ""
     value: str = ""
-    value_from: Present | None = None
+    value_from: ValueSource | None = None
+
+    @property
+    def optional(self) -> bool:
+        """Whether it is set only if some Secret exists."""
+        return bool(self.value_from and self.value_from.secret_key_ref and self.value_from.secret_key_ref.optional)
 
 
 class Mount(Part, frozen=True):

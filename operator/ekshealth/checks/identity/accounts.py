@@ -1,0 +1,45 @@
+"""What each service account should give its pods."""
+
+from dataclasses import dataclass, field
+
+from ekshealth.checks.identity.declared import Declaration, declarations
+from ekshealth.checks.identity.roles import Binding, annotated, associated, association_ids
+from ekshealth.checks.scan import Scan
+from ekshealth.eks.credentials import ROLE_ANNOTATION
+from ekshealth.observe.kinds import SERVICE_ACCOUNTS
+from ekshealth.observe.questions import Unread
+from ekshealth.observe.snapshot import Name
+
+
+@dataclass
+class Accounts:
+    """Reading does not fail as a whole, so that a job pod that is seen only once is judged by what is known."""
+
+    scan: Scan
+    declared: dict[Name, list[Declaration]] = field(default_factory=dict)
+    associations: dict[Name, str] = field(default_factory=dict)
+    bound: set[Name] = field(default_factory=set)
+    """Those with an annotation or an association."""
+
+    def __post_init__(self) -> None:
+        self.declared = declarations(self.scan)
+        with self.scan.part("Pod Identity associations"):
+            self.associations = dict(association_ids(self.scan))
+        table = self.scan.snapshot.tables[SERVICE_ACCOUNTS]
+        accounts = () if isinstance(table, Unread) else table.items()
+        self.bound = {name for name, one in accounts if one.metadata.annotations.get(ROLE_ANNOTATION)}
+        self.bound.update(self.associations)
+
+    def binding(self, name: Name) -> Binding | None:
+        return associated(self.scan, self.associations.get(name)) or annotated(self.scan.get(SERVICE_ACCOUNTS, *name))
+
+    def drifted(self, name: Name, binding: Binding | None) -> bool:
+        """Whether the account itself is wrong. That is then the finding, and its pods are not held to it."""
+        claims = self.declared.get(name, ())
+        if binding and binding.association:
+            roles = (binding.role_arn, binding.association.role_arn)
+            return any(claim.role_arn not in roles for claim in claims if not claim.addon)
+        return any(binding is None or claim.role_arn != binding.role_arn for claim in claims)
+
+    def in_spec(self, name: Name) -> bool:
+        return any(not claim.addon for claim in self.declared.get(name, ()))

@@ -1,0 +1,109 @@
+"""Whether a pod can reach its node's role through the instance metadata service."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from ekshealth.api.status import ObjectRef, Severity
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.identity.jobs import Job
+from ekshealth.checks.identity.roles import NOT_VERIFIED, if_on
+from ekshealth.checks.roles import node_role, sample_instance
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.identity import NODE_ROLE_EXPOSED
+from ekshealth.observe.aws.instances import Instance
+from ekshealth.observe.questions import Unread, Why
+from ekshealth.text import command
+
+MEMORY = timedelta(hours=24)
+"""How long a finding outlives the job that showed it."""
+
+# lastSeen moves in steps of this size, so that a busy runner does not rewrite the status with every job.
+_STEP = timedelta(hours=1)
+
+
+def _reachable(instance: Instance) -> bool:
+    return instance.metadata_enabled and (not instance.tokens_required or instance.hop_limit > 1)
+
+
+def _options(instance: Instance) -> str:
+    if not instance.metadata_enabled:
+        return "the metadata service is off"
+    return f"hop limit {instance.hop_limit}, tokens {'required' if instance.tokens_required else 'optional'}"
+
+
+def _role(scan: Scan, group: str) -> str:
+    """Only adds a name to the words, so it may be denied; an answer that is on its way is waited for."""
+    try:
+        return f"the node's role {node_role(scan, scan.snapshot.nodes_by_group[group]) or ''}".strip()
+    except Unread as error:
+        if error.why is Why.PENDING:
+            raise
+        return "the node's role"
+
+
+def _fallback(scan: Scan, group: str) -> str | None:
+    nodes = scan.snapshot.nodes_by_group.get(group, ())
+    if nodes and nodes[0].compute_type == "fargate":
+        return "on Fargate a pod without a role gets no credentials"
+    instance = sample_instance(scan, nodes)
+    if instance is None:
+        return None
+    outcome = _role(scan, group) if _reachable(instance) else "no credentials"
+    return f"in node group {group} a pod without a role gets {outcome} ({_options(instance)})"
+
+
+def with_fallback(scan: Scan, fault: Fault) -> Fault:
+    """Adds what its pods get instead of their role, where AWS tells. The verdict does not depend on it."""
+    with suppress(Unread):
+        lines = [_fallback(scan, group) for group in (fault.affected.node_groups[:3] if fault.affected else ())]
+        return replace(fault, evidence=(*fault.evidence, *filter(None, lines)))
+    return fault
+
+
+def exposed_node_roles(scan: Scan, jobs: Sequence[Job]) -> Iterator[Fault]:
+    """`jobs` have a role. Only their node groups are judged: most clusters allow two hops, and to no harm."""
+    known = {
+        finding.object.name: finding for finding in scan.previous.findings if finding.code == NODE_ROLE_EXPOSED.name
+    }
+    groups = {
+        group: (finding.last_seen, finding.severity)
+        for group, finding in known.items()
+        if finding.last_seen and not scan.passed(finding.last_seen + MEMORY)
+    }
+    for job in jobs:
+        if node := scan.node_of(job.pod):
+            seen, severity = groups.get(node.group, (scan.now, Severity.INFO))
+            groups[node.group] = (
+                scan.now if scan.now - seen > _STEP else seen,
+                Severity.WARNING if job.declared else severity,
+            )
+    for group, (seen, severity) in sorted(groups.items()):
+        with if_on(scan, f"The instance metadata options of node group {group}"):
+            try:
+                yield from _exposed(scan, group, seen, severity)
+            except Unread as error:
+                if (last := known.get(group)) and error.why is not Why.OFF:
+                    evidence = tuple(last.evidence)
+                    yield Fault(
+                        NODE_ROLE_EXPOSED, severity, last.object, last.message, last.hint, evidence, last_seen=seen
+                    )
+                raise
+
+
+def _exposed(scan: Scan, group: str, seen: datetime, severity: Severity) -> Iterator[Fault]:
+    instance = sample_instance(scan, scan.snapshot.nodes_by_group.get(group, ()))
+    if instance and _reachable(instance):
+        options = ("--instance-id", instance.id, "--http-tokens", "required", "--http-put-response-hop-limit", "1")
+        yield Fault(
+            NODE_ROLE_EXPOSED,
+            severity,
+            ObjectRef(kind="NodeGroup", name=group),
+            f"CI jobs here can reach {_role(scan, group)}, and a tool that skips the job's own role would use it.",
+            hint="Start jobs with ekshealth whoami --expect. Once no pod here relies on the node's role, cut it off in "
+            "the launch template or node class. To try that on one instance:\n"
+            + command("aws", "ec2", "modify-instance-metadata-options", *options),
+            evidence=(f"instance {instance.id}: {_options(instance)}", f"the jobs' role is {NOT_VERIFIED}"),
+            last_seen=seen,
+        )

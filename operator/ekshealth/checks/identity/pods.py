@@ -1,0 +1,77 @@
+"""Sorts the pods that should have a role into CI jobs and workloads, in the family's one loop over all pods."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from ekshealth.api.spec import Runner
+from ekshealth.checks.faults import Outcome
+from ekshealth.checks.identity.accounts import Accounts
+from ekshealth.checks.identity.exposure import exposed_node_roles
+from ekshealth.checks.identity.jobs import Job
+from ekshealth.checks.identity.roles import if_on
+from ekshealth.checks.identity.runners import judge_runners
+from ekshealth.checks.identity.workloads import judge_workloads
+from ekshealth.checks.scan import Scan
+from ekshealth.eks.credentials import AGENT_VOLUME
+from ekshealth.eks.runners import OTHER, System, system_of
+from ekshealth.observe.records.pods import Pod
+from ekshealth.observe.snapshot import ObjectKey
+
+
+@dataclass
+class _Sorted:
+    jobs: list[Job] = field(default_factory=list)
+    workloads: dict[ObjectKey, list[Pod]] = field(default_factory=lambda: defaultdict(list))
+    run_jobs: set[ObjectKey | None] = field(default_factory=set)
+    """The controllers of job pods."""
+
+
+def pod_credentials(scan: Scan) -> Iterator[Outcome]:
+    accounts, pods = Accounts(scan), _Sorted()
+    with if_on(scan, "Pods"):
+        for key, siblings in scan.snapshot.pods_by_workload.items():
+            _sort(accounts, key, siblings, pods)
+    for pod in scan.snapshot.ended_pods:
+        if scan.covers(pod.namespace) and (runner := _runner_of(scan, pod)):
+            pods.jobs.append(Job(pod, *runner, deleted=True))
+    with_role: list[Job] = []
+    yield from judge_runners(accounts, pods.jobs, with_role)
+    yield from exposed_node_roles(scan, with_role)
+    yield from judge_workloads(accounts, pods.workloads, pods.run_jobs)
+
+
+def _sort(accounts: Accounts, key: ObjectKey | None, siblings: Iterable[Pod], into: _Sorted) -> None:
+    scan, last, runner, wanted = accounts.scan, None, None, False
+    for pod in siblings:
+        # Siblings share these objects, so most pods cost only this comparison.
+        if key is None or last is None or pod.labels is not last.labels or pod.spec is not last.spec:
+            last, runner = pod, _runner_of(scan, pod)
+            wanted = runner is not None or (pod.namespace, pod.spec.account) in accounts.bound or _has_agent_token(pod)
+            wanted = wanted and scan.covers(pod.namespace)
+        if not wanted:
+            continue
+        if runner:
+            into.jobs.append(Job(pod, *runner))
+            into.run_jobs.add(key)
+        elif pod.active:
+            into.workloads[key or (pod.kind, pod.namespace, pod.name)].append(pod)
+
+
+def _has_agent_token(pod: Pod) -> bool:
+    return bool(pod.spec.volumes) and any(volume.name == AGENT_VOLUME for volume in pod.spec.volumes)
+
+
+def _runner_of(scan: Scan, pod: Pod) -> tuple[System, Runner | None] | None:
+    """None unless it is a job pod. Of several entries that match, one that expects its account wins."""
+    system = system_of(pod.labels, pod.annotations)
+    matching = [
+        runner
+        for runner in scan.spec.runners
+        if fnmatchcase(pod.namespace, runner.namespace)
+        and (runner.selector.matches(pod.labels) if runner.selector else system)
+    ]
+    if not matching:
+        return (system, None) if system else None
+    return system or OTHER, min(matching, key=lambda r: (r.selector is None, r.service_account != pod.spec.account))

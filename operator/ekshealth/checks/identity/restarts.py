@@ -1,0 +1,125 @@
+"""Whether replacing a workload's pods would give them their role."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from ekshealth.api.spec import Action
+from ekshealth.api.status import RepairRecord, Result
+from ekshealth.checks.identity.admission import admission
+from ekshealth.checks.identity.declared import WEBHOOK_LAG, restoration
+from ekshealth.checks.identity.roles import Binding
+from ekshealth.checks.proposals import Proposal, restart_patch
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.identity import IDENTITY_NOT_INJECTED
+from ekshealth.eks.trust import Verdict
+from ekshealth.observe.aws.identity import ListAssociations
+from ekshealth.observe.kinds import SERVICE_ACCOUNTS
+from ekshealth.observe.questions import Unread, Why
+from ekshealth.observe.records.pods import Pod
+from ekshealth.observe.records.workloads import Workload
+from ekshealth.observe.snapshot import Name
+from ekshealth.text import one_line
+
+_REPLACE = "A role is given only when a pod is created, so replace the pods."
+_UNRELIABLE = (
+    "EKS's webhook misses new pods, so a restart could replace good pods with bad ones. Check that the "
+    "MutatingWebhookConfiguration pod-identity-webhook is intact, and take it to AWS support if so."
+)
+
+
+@dataclass(frozen=True)
+class Stale:
+    """A workload's pods, by whether they have the role of its account."""
+
+    account: Name
+    binding: Binding
+    workload: Workload | None
+    pods: Sequence[Pod]
+    sound: Sequence[Pod]
+
+    def newest(self, scan: Scan) -> Pod:
+        return max(self.pods, key=lambda pod: (pod.created or scan.now, pod.name))
+
+    def latest(self, scan: Scan) -> datetime:
+        return self.newest(scan).created or scan.now
+
+
+def unreliable(scan: Scan, stale: Stale) -> bool:
+    """Whether a pod was missed after a sibling got the role, other than just after the account got it."""
+    latest = stale.latest(scan)
+    if not any(pod.created and pod.created <= latest for pod in stale.sound):
+        return False
+    restored = restoration(scan, stale.account)
+    changes = [restored.time if restored else None]
+    with suppress(Unread):
+        account = scan.get(SERVICE_ACCOUNTS, *stale.account)
+        changes.append(account.metadata.creation_timestamp if account else None)
+    return not any(change and latest <= change + WEBHOOK_LAG for change in changes)
+
+
+def restart(scan: Scan, stale: Stale, failing: bool) -> tuple[Proposal | None, str]:
+    """The repair if there is one, and the hint. `failing`: it is an add-on, and fails for want of the role."""
+    workload, role, latest = stale.workload, one_line(stale.binding.role_arn, 300), stale.latest(scan)
+    hint = _UNRELIABLE if unreliable(scan, stale) else _REPLACE
+    if workload is None:
+        return None, hint
+
+    def roll(action: Action, at: datetime, waiting: str | None) -> Proposal:
+        return Proposal(action, workload, restart_patch(workload, at), "pods without the role", role, waiting=waiting)
+
+    restored = restoration(scan, stale.account)
+    restored = restored if restored and restored.after == role else None
+    if tried := _last_roll(scan, workload, role, restored):
+        hint = f"The pods were replaced once already. {_UNRELIABLE}" if latest > tried.time else hint
+        # The proposal stays for as long as the planner has something to say about it, but can never be made again.
+        unsettled = tried.open or tried.result is Result.FAILED
+        return roll(Action(tried.action), tried.time, "it is tried only once") if unsettled else None, hint
+    if hint is _UNRELIABLE:
+        return None, hint
+    refusal, waiting = _obstacles(scan, stale)
+    if refusal:
+        return None, f"New pods would get a role that does not work. {refusal} Mend that, then replace the pods."
+    changed = restored.time if restored else _first_reported(scan, workload)
+    if changed and not scan.passed(changed + WEBHOOK_LAG):
+        waiting = "the identity webhook needs a few seconds to notice the account's role"
+    if restored and failing and latest <= restored.time + WEBHOOK_LAG:
+        return roll(Action.RESTORE_ROLE_ANNOTATION, restored.time, waiting), hint
+    return roll(Action.RESTART_WORKLOAD, latest, waiting), hint
+
+
+def _first_reported(scan: Scan, workload: Workload) -> datetime | None:
+    """Stands in for the time at which the account changed. None if nothing was watching it then."""
+    last_pass = scan.previous.last_check_time
+    if last_pass is None or scan.now - last_pass > 2 * scan.spec.period:
+        return None
+    own = (f.since for f in scan.previous.findings if f.code == IDENTITY_NOT_INJECTED.name and f.object == workload.ref)
+    return next(own, scan.now)
+
+
+def _last_roll(scan: Scan, workload: Workload, role: str, restored: RepairRecord | None) -> RepairRecord | None:
+    """Our roll of the workload towards this role, unless the annotation has been restored since."""
+    rolls = (
+        record
+        for record in scan.previous.repair_history
+        if record.action in (Action.RESTART_WORKLOAD, Action.RESTORE_ROLE_ANNOTATION)
+        and (record.object, record.after) == (workload.ref, role)
+        and (restored is None or record.time >= restored.time)
+    )
+    return next(rolls, None)
+
+
+def _obstacles(scan: Scan, stale: Stale) -> tuple[str | None, str | None]:
+    """Why the role is known to refuse the account, and what has to be waited for."""
+    try:
+        admitted = admission(scan, stale.account, stale.binding)
+        if admitted.verdict is Verdict.REFUSES:
+            return admitted.reason, None
+        # The association may have been deleted just before these pods were created.
+        if stale.binding.association and stale.account not in scan.ask(ListAssociations(stale.newest(scan).uid)):
+            return None, "its association has just been deleted"
+    except Unread as error:
+        if error.why is Why.PENDING:
+            return None, "AWS has not answered yet"
+    return None, None

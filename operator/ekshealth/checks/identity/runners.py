@@ -1,0 +1,152 @@
+"""What a runner's jobs showed. A job pod may live for seconds, so the last report is the memory."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from fnmatch import fnmatchcase
+
+from ekshealth.api.spec import Runner
+from ekshealth.api.status import Family, Finding, ObjectRef, SoundJob
+from ekshealth.checks.faults import Fault, Outcome, Sound
+from ekshealth.checks.identity.accounts import Accounts
+from ekshealth.checks.identity.exposure import MEMORY, with_fallback
+from ekshealth.checks.identity.jobs import RUNNER, Job, Verdict, declared_ref, judge_job
+from ekshealth.checks.identity.roles import NOT_VERIFIED
+from ekshealth.checks.scan import Scan
+from ekshealth.codes import CATALOGUE
+from ekshealth.eks.runners import SYSTEM_NAMES, is_workflow_pod
+
+Judged = tuple[Job, Verdict]
+
+
+def judge_runners(accounts: Accounts, jobs: Sequence[Job], with_role: list[Job]) -> Iterator[Outcome]:
+    """Adds the sound jobs that have a role to `with_role`."""
+    scan = accounts.scan
+    groups: dict[tuple[str | None, str], list[Job]] = defaultdict(list)
+    for job in jobs:
+        groups[job.runner].append(job)
+    seen = {ObjectRef(kind=RUNNER, namespace=namespace, name=name): some for (namespace, name), some in groups.items()}
+    declared = {declared_ref(runner): runner for runner in scan.spec.runners}
+    known: dict[ObjectRef, list[Finding]] = defaultdict(list)
+    for finding in scan.previous.findings:
+        ours = finding.family is Family.IDENTITY and finding.object.kind == RUNNER and finding.code in CATALOGUE
+        if ours and (finding.object in declared or _still_undeclared(scan, finding.object)):
+            known[finding.object].append(finding)
+    sound_jobs = {record.runner: record.created for record in scan.previous.sound_jobs}
+
+    for ref in sorted({*seen, *declared, *known}, key=lambda ref: (ref not in declared, str(ref))):
+        verdicts = list(_verdicts(accounts, ref, seen.get(ref, ())))
+        with_role += [job for job, verdict in verdicts if verdict.has_role]
+        history = _History(scan, verdicts, sound_jobs.get(ref))
+        faults = list(_faults(scan, ref, history, known[ref]))
+        yield from faults
+        if created := history.to_remember(ref in declared):
+            yield SoundJob(runner=ref, created=created)
+        if ref in declared and not faults and scan.covers(ref.namespace):
+            yield from _without_faults(scan, declared[ref], bool(created), ref in seen)
+
+
+def _still_undeclared(scan: Scan, ref: ObjectRef) -> bool:
+    claimed = (fnmatchcase(ref.namespace or "", one.namespace) for one in scan.spec.runners if not one.selector)
+    return ref.name in SYSTEM_NAMES and not any(claimed)
+
+
+def _verdicts(accounts: Accounts, ref: ObjectRef, jobs: Sequence[Job]) -> Iterator[Judged]:
+    gaps = accounts.scan.gaps
+    for job in jobs:
+        noted = len(gaps)
+        with accounts.scan.part(f"The jobs of {ref}"):
+            if verdict := judge_job(accounts, job):
+                yield job, verdict
+        if gaps[noted:] and gaps[-1] in gaps[:noted]:
+            gaps.pop()
+
+
+class _History:
+    """Tells which faults a later, sound job has put an end to."""
+
+    def __init__(self, scan: Scan, verdicts: Sequence[Judged], remembered: datetime | None) -> None:
+        self._scan, self._remembered = scan, remembered
+        self.faulty = [(job, verdict) for job, verdict in verdicts if verdict.code]
+        # ARC's runner pods say nothing about its workflow pods, so the two are followed apart.
+        self._sound: dict[bool, datetime] = {False: remembered} if remembered else {}
+        for job, verdict in verdicts:
+            if verdict.code is None:
+                lane, created = is_workflow_pod(job.pod.name), job.created(scan.now)
+                self._sound[lane] = max(created, self._sound.get(lane, created))
+
+    def stands(self, pod: str, created: datetime, running: bool = False) -> bool:
+        sound = self._sound.get(is_workflow_pod(pod))
+        return not (sound and sound > created) and (running or not self._scan.passed(created + MEMORY))
+
+    def to_remember(self, declared: bool) -> datetime | None:
+        """Moves only to get past a faulty pod that lingers, so that sound jobs cause no writes."""
+        newest = self._sound.get(False) or (self._sound.get(True) if declared else None)
+        lingering = [job.created(self._scan.now) for job, _ in self.faulty if not job.deleted]
+        ended = max((created for created in lingering if newest and created < newest), default=None)
+        if ended and not (self._remembered and self._remembered > ended):
+            return newest
+        return (self._remembered or newest) if declared or ended else None
+
+
+def _faults(scan: Scan, ref: ObjectRef, history: _History, known: Sequence[Finding]) -> Iterator[Fault]:
+    by_code: dict[str, list[Judged]] = defaultdict(list)
+    for job, verdict in history.faulty:
+        if verdict.code and history.stands(job.pod.name, job.created(scan.now), job.running):
+            by_code[verdict.code.name].append((job, verdict))
+    faults = {code: _seen(scan, ref, some) for code, some in by_code.items()}
+    for finding in known:
+        last_seen, pods = finding.last_seen or finding.since, finding.affected.sample if finding.affected else []
+        current = faults.get(finding.code)
+        newer = current is None or (current.last_seen or last_seen) < last_seen
+        if newer and history.stands(pods[0] if pods else "", last_seen):
+            faults[finding.code] = _remembered(scan, finding)
+    yield from faults.values()
+
+
+def _seen(scan: Scan, ref: ObjectRef, jobs: Sequence[Judged]) -> Fault:
+    job, verdict = max(jobs, key=lambda one: (one[0].created(scan.now), one[0].pod.name))
+    assert verdict.code is not None
+    fault = Fault(
+        verdict.code,
+        verdict.severity,
+        ref,
+        verdict.message,
+        hint=verdict.hint,
+        evidence=verdict.evidence,
+        affected=scan.affected_pods(list({one.pod.name: one.pod for one, _ in jobs}.values())),
+        last_seen=job.pod.created,
+    )
+    if not verdict.falls_back:
+        return fault
+    if job.pod.spec.host_network:
+        return replace(fault, evidence=(*fault.evidence, "the job is on the host network, so it gets the node's role"))
+    return with_fallback(scan, replace(fault, evidence=(*fault.evidence, _FALLS_BACK)))
+
+
+_FALLS_BACK = "without a role, AWS clients ask the instance metadata service for the node's"
+
+
+def _remembered(scan: Scan, finding: Finding) -> Fault:
+    fault = Fault(
+        CATALOGUE[finding.code],
+        finding.severity,
+        finding.object,
+        finding.message,
+        hint=finding.hint,
+        evidence=tuple(finding.evidence),
+        affected=finding.affected,
+        since=finding.since,
+        last_seen=finding.last_seen,
+    )
+    # A short job is gone before AWS has said what its node allows.
+    return with_fallback(scan, fault) if fault.evidence[-1:] == (_FALLS_BACK,) else fault
+
+
+def _without_faults(scan: Scan, runner: Runner, was_sound: bool, has_jobs: bool) -> Iterator[Sound]:
+    if was_sound:
+        yield Sound(f"Runner {runner.name}: {NOT_VERIFIED if runner.role_arn else 'no fault seen in its jobs'}")
+    else:
+        reason = "none of its jobs could be judged yet" if has_jobs else "no job pod has matched it yet"
+        scan.skip(f"Runner {runner.name}", reason)

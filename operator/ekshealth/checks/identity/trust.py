@@ -1,0 +1,172 @@
+"""Roles that STS would not hand to the service accounts that are bound to them."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ekshealth.api.status import ObjectRef, Severity
+from ekshealth.checks.faults import Fault, Outcome, Sound
+from ekshealth.checks.identity.accounts import Accounts
+from ekshealth.checks.identity.admission import Admission, admission, assumed_role, provider_arn
+from ekshealth.checks.identity.declared import account_ref, addon_workloads
+from ekshealth.checks.identity.roles import Binding, effective_role, failing_pods, if_on
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.identity import OIDC_PROVIDER_MISSING, ROLE_NOT_FOUND
+from ekshealth.eks.arns import RoleArn
+from ekshealth.eks.credentials import STS_AUDIENCE, subject_of
+from ekshealth.eks.trust import POD_IDENTITY_SERVICE, WEB_IDENTITY_ACTION, Cause, Verdict
+from ekshealth.observe.aws.eks import DescribeCluster
+from ekshealth.observe.aws.identity import ListAssociations
+from ekshealth.observe.kinds import SERVICE_ACCOUNTS
+from ekshealth.observe.questions import Unread, Why
+from ekshealth.observe.records.workloads import Workload
+from ekshealth.observe.snapshot import Name
+from ekshealth.text import command, counted, listed, one_line
+
+
+@dataclass(frozen=True)
+class _Refusal:
+    account: Name
+    binding: Binding
+    admission: Admission
+    severity: Severity
+    breaks: tuple[ObjectRef, ...]
+
+    @property
+    def role(self) -> str:
+        return one_line(assumed_role(self.binding), 300)
+
+
+def trust_policies(scan: Scan) -> Iterator[Outcome]:
+    try:
+        scan.ask(ListAssociations())
+    except Unread as error:
+        if error.why is Why.PENDING:
+            raise
+        if error.why is Why.OFF:
+            scan.skip(scan.title, error.reason)
+    with if_on(scan, "Service accounts"):
+        scan.all(SERVICE_ACCOUNTS)
+    accounts, addons = Accounts(scan), addon_workloads(scan)
+    refusals, unknown, admitted = [], [], 0
+    for name in sorted(name for name in accounts.bound if scan.covers(name[0])):
+        with if_on(scan, scan.title):
+            binding = accounts.binding(name)
+            if binding is None or accounts.drifted(name, binding):
+                continue
+            found = admission(scan, name, binding)
+            if found.verdict is Verdict.REFUSES:
+                refusals.append(_refusal(accounts, addons, name, binding, found))
+            elif found.verdict is Verdict.CANNOT_TELL:
+                unknown.append((assumed_role(binding), found.reason))
+            elif binding.association and binding.association.target_role_arn:
+                unknown.append((binding.role_arn, "It is reached through another role, and only that one is judged."))
+            else:
+                admitted += 1
+    yield from _faults(scan, refusals)
+    _note_unknown(scan, unknown)
+    if admitted:
+        yield Sound(f"Trust policies admit {counted(admitted, 'service account')}")
+
+
+def _note_unknown(scan: Scan, unknown: Sequence[tuple[str, str]]) -> None:
+    by_reason = defaultdict(set)
+    for role, reason in unknown:
+        by_reason[reason].add(role)
+    for reason, roles in by_reason.items():
+        scan.skip(f"The trust policy of {listed(sorted(roles), 3)}", f"cannot tell. {reason}")
+
+
+def _refusal(
+    accounts: Accounts, addons: Sequence[Workload], name: Name, binding: Binding, found: Admission
+) -> _Refusal:
+    scan = accounts.scan
+    users = [workload for workload in addons if (workload.namespace, workload.pod_spec.account) == name]
+    broken = []
+    for workload in users:
+        with suppress(Unread):
+            if failing_pods(scan, workload) and (own := effective_role(scan, workload)):
+                broken += [workload.ref] if own.role_arn == binding.role_arn else []
+    declared = name in accounts.declared or any(runner.role_arn == binding.role_arn for runner in scan.spec.runners)
+    critical = declared or any(scan.severity(workload) is Severity.CRITICAL for workload in users)
+    return _Refusal(name, binding, found, Severity.CRITICAL if critical else Severity.WARNING, tuple(broken))
+
+
+def _faults(scan: Scan, refusals: Sequence[_Refusal]) -> Iterator[Fault]:
+    no_role, no_provider = defaultdict(list), []
+    for refusal in refusals:
+        if refusal.admission.code is OIDC_PROVIDER_MISSING:
+            no_provider.append(refusal)
+        elif refusal.admission.code is ROLE_NOT_FOUND:
+            no_role[refusal.role].append(refusal)
+        else:
+            yield _mismatch(scan, refusal)
+    for role, some in no_role.items():
+        namesake = some[0].admission.namesake
+        hint = f"Use {namesake}: the path is part of the ARN." if namesake else "Create the role, or correct the ARN."
+        message = f"{role} cannot be assumed. {some[0].admission.reason}"
+        yield _shared(some, ObjectRef(kind="IAMRole", name=role), message, hint)
+    if no_provider:
+        issuer = scan.ask(DescribeCluster()).issuer or ""
+        options = ("--url", f"https://{issuer}", "--client-id-list", STS_AUDIENCE)
+        hint = f"Create it.\n{command('aws', 'iam', 'create-open-id-connect-provider', *options)}"
+        message = f"IAM has no OIDC provider for {issuer}, so no service account can assume a role through IRSA."
+        yield _shared(no_provider, ObjectRef(kind="OIDCProvider", name=issuer), message, hint)
+
+
+def _shared(refusals: Sequence[_Refusal], ref: ObjectRef, message: str, hint: str) -> Fault:
+    """One fault for all the accounts that it stops."""
+    assert refusals[0].admission.code is not None
+    return Fault(
+        refusals[0].admission.code,
+        min((refusal.severity for refusal in refusals), key=lambda severity: severity.rank),
+        ref,
+        message,
+        hint=hint,
+        evidence=(f"used by {listed('/'.join(filter(None, refusal.account)) for refusal in refusals)}",),
+        breaks=tuple(ref for refusal in refusals for ref in refusal.breaks),
+    )
+
+
+def _mismatch(scan: Scan, refusal: _Refusal) -> Fault:
+    found, evidence = refusal.admission, []
+    assert found.code is not None
+    if found.judgement:
+        evidence = [
+            f"needed subject: {subject_of(*refusal.account)}",
+            f"trusted subject: {one_line(listed(found.judgement.trusted_subjects)) or 'none in this cluster'}",
+        ]
+    return Fault(
+        found.code,
+        refusal.severity,
+        account_ref(refusal.account),
+        f"It cannot assume {refusal.role}. {one_line(found.reason)}",
+        hint=_cure(scan, refusal),
+        evidence=tuple(evidence),
+        breaks=refusal.breaks,
+    )
+
+
+def _cure(scan: Scan, refusal: _Refusal) -> str:
+    cluster, judgement, audience = scan.ask(DescribeCluster()), refusal.admission.judgement, refusal.binding.audience
+    if judgement is None:
+        options = ("--open-id-connect-provider-arn", provider_arn(cluster), "--client-id", audience)
+        add = command("aws", "iam", "add-client-id-to-open-id-connect-provider", *options)
+        return f"Correct the account's eks.amazonaws.com/audience, or have the provider accept it.\n{add}"
+    parsed = RoleArn.parse(assumed_role(refusal.binding))
+    policy = f"the trust policy of {parsed.name if parsed else refusal.role}"
+    if judgement.cause is Cause.LITERAL_WILDCARD:
+        return f"Move the subject from StringEquals to StringLike in {policy}."
+    if judgement.cause is Cause.EXPLICIT_DENY:
+        return f"Remove or narrow the Deny in {policy}; no Allow overcomes it."
+    statement: dict[str, object]
+    if refusal.binding.association:
+        statement = {"Principal": {"Service": POD_IDENTITY_SERVICE}, "Action": ["sts:AssumeRole", "sts:TagSession"]}
+    else:
+        claims = {f"{cluster.issuer}:sub": subject_of(*refusal.account), f"{cluster.issuer}:aud": audience}
+        principal = {"Federated": provider_arn(cluster)}
+        statement = {"Principal": principal, "Action": WEB_IDENTITY_ACTION, "Condition": {"StringEquals": claims}}
+    pasted = json.dumps({"Effect": "Allow", **statement})
+    return f"If the account is meant to have the role, add this statement to {policy}:\n{pasted}"

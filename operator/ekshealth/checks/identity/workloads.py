@@ -1,0 +1,178 @@
+"""Workloads whose pods lack the role of their service account."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from ekshealth.api.status import ObjectRef, Severity
+from ekshealth.checks.faults import Fault, Outcome, Sound
+from ekshealth.checks.identity.accounts import Accounts
+from ekshealth.checks.identity.defects import Cause, Defect, defect_of, judged
+from ekshealth.checks.identity.exposure import with_fallback
+from ekshealth.checks.identity.restarts import Stale, restart, unreliable
+from ekshealth.checks.identity.roles import NOT_VERIFIED, Binding, failing_pods, if_on
+from ekshealth.checks.identity.wiring import Wiring, wirings
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.identity import IDENTITY_NOT_INJECTED
+from ekshealth.eks.credentials import AGENT_AUDIENCE, SKIP_WEBHOOK_LABEL
+from ekshealth.eks.runners import system_of
+from ekshealth.observe.aws.identity import ListAssociations
+from ekshealth.observe.kinds import WORKLOAD_KINDS
+from ekshealth.observe.questions import Unread
+from ekshealth.observe.records.pods import Pod
+from ekshealth.observe.records.workloads import Workload
+from ekshealth.observe.snapshot import ObjectKey
+from ekshealth.text import command
+
+_BATCH = ("Job", "CronJob")
+
+
+def judge_workloads(
+    accounts: Accounts, pods: Mapping[ObjectKey, Sequence[Pod]], run_jobs: Collection[ObjectKey | None]
+) -> Iterator[Outcome]:
+    scan = accounts.scan
+    templates: dict[ObjectKey, Workload] = {}
+    for kind in WORKLOAD_KINDS if accounts.bound or pods else ():
+        with if_on(scan, f"{kind.name}s"):
+            for (namespace, name), workload in scan.snapshot.table(kind).items():
+                key = kind.name, namespace, name
+                if key in pods or ((namespace, workload.pod_spec.account) in accounts.bound and key not in run_jobs):
+                    templates[key] = workload
+    keys = [key for key in {**pods, **templates} if key in pods or scan.covers(key[1])]
+    for key in keys:
+        with if_on(scan, "The roles of workloads"):
+            if fault := _judge(accounts, key, templates.get(key), pods.get(key, ())):
+                yield fault
+    if keys:
+        yield Sound(f"Roles of pods: {NOT_VERIFIED}")
+
+
+def _judge(accounts: Accounts, key: ObjectKey, workload: Workload | None, pods: Sequence[Pod]) -> Fault | None:
+    scan = accounts.scan
+    name = key[1], workload.pod_spec.account if workload else pods[-1].spec.account
+    pods = [pod for pod in pods if pod.spec.account == name[1] and SKIP_WEBHOOK_LABEL not in pod.labels]
+    binding = accounts.binding(name)
+    if accounts.drifted(name, binding):
+        return None
+    if not (binding and binding.association) and (orphans := _orphans(scan, pods)):
+        return _association_gone(scan, key, workload, orphans)
+    if binding is None:
+        return None
+
+    defects = _defects(pods, workload, binding)
+    faulty = [pod for pod in pods if defects[id(pod.spec)]]
+    # What the template itself gets wrong comes first, since no restart cures that.
+    in_template = _template_defect(workload, binding) if workload else None
+    if not faulty and not in_template:
+        return None
+    stale = Stale(name, binding, workload, faulty, [pod for pod in pods if not defects[id(pod.spec)]])
+    defect = in_template or defects[id(stale.newest(scan).spec)]
+    assert defect is not None
+    if not in_template and _passing(scan, key, stale, defect):
+        return None
+    return _fault(accounts, key, stale, defect, in_template is not None)
+
+
+def _containers(found: Sequence[Wiring], workload: Workload | None) -> list[Wiring]:
+    """Without the sidecars that other webhooks add."""
+    return [one for one in found if workload is None or workload.pod_spec.container(one.container)]
+
+
+def _defects(pods: Sequence[Pod], workload: Workload | None, binding: Binding) -> dict[int, Defect | None]:
+    by_hand = (
+        [one.container for one in wirings(workload.pod_spec) if one.mechanism and not one.missing] if workload else []
+    )
+    return {
+        spec: defect_of(_containers(judged(pod.spec, pod.annotations), workload), binding, by_hand)
+        for spec, pod in {id(pod.spec): pod for pod in pods}.items()
+    }
+
+
+def _template_defect(workload: Workload, binding: Binding) -> Defect | None:
+    metadata = workload.template.metadata
+    if SKIP_WEBHOOK_LABEL in metadata.labels:
+        return None
+    # A template has not met the webhook yet, which adds the volume and the mount in any case.
+    found = judged(workload.pod_spec, metadata.annotations)
+    defect = defect_of([one for one in found if one.missing or one.static_keys], binding)
+    return None if defect is None or defect.new_pods_cure else defect
+
+
+def _passing(scan: Scan, key: ObjectKey, stale: Stale, defect: Defect) -> bool:
+    """Whether the pods are on their way out: a job under the former role, or a rollout that brings the new one."""
+    if key[0] in _BATCH:
+        return defect.cause is Cause.OUTDATED
+    if stale.workload is None or stale.workload.up_to_date or not stale.sound or unreliable(scan, stale):
+        return False
+    return not scan.outlasted(max(pod.created or scan.now for pod in stale.sound))
+
+
+def _ref(key: ObjectKey) -> ObjectRef:
+    return ObjectRef(kind=key[0], namespace=key[1] or None, name=key[2])
+
+
+def _failing(scan: Scan, workload: Workload | None, pods: Sequence[Pod]) -> bool:
+    with suppress(Unread):
+        if workload and workload.is_addon:
+            return not {pod.uid for pod in failing_pods(scan, workload)}.isdisjoint(pod.uid for pod in pods)
+    return False
+
+
+def _fault(accounts: Accounts, key: ObjectKey, stale: Stale, defect: Defect, in_template: bool) -> Fault:
+    scan, workload = accounts.scan, stale.workload
+    failing = defect.cause is not Cause.STATIC_KEYS and _failing(scan, workload, stale.pods)
+    critical = failing if workload and workload.is_addon else accounts.in_spec(stale.account) and defect.has_no_role
+    runs_jobs = workload and system_of(workload.template.metadata.labels, workload.template.metadata.annotations)
+    proposal, evidence = None, [f"the service account {stale.account[1]} has {stale.binding}", *defect.evidence]
+    if in_template or defect.cause is Cause.DEAD_END or (workload is None and not defect.new_pods_cure):
+        hint = defect.advice("the pod template")
+    elif key[0] in _BATCH or runs_jobs:
+        hint = "A role is given only when a pod is created. The next job should have it."
+    else:
+        proposal, hint = restart(scan, stale, failing)
+    if stale.sound:
+        evidence.append(f"{len(stale.sound)} of its {len(stale.sound) + len(stale.pods)} pods have the role")
+    fault = Fault(
+        defect.code,
+        Severity.CRITICAL if critical else Severity.WARNING,
+        _ref(key),
+        defect.message,
+        hint=hint,
+        evidence=tuple(evidence),
+        affected=scan.affected_pods(stale.pods),
+        proposal=proposal,
+        breaks=(_ref(key),) if failing else (),
+    )
+    if not defect.wiring.falls_back or not stale.pods:
+        return fault
+    if stale.pods[0].spec.host_network:
+        return replace(fault, evidence=(*evidence, "its pods are on the host network, so they get the node's role"))
+    return with_fallback(scan, fault)
+
+
+def _orphans(scan: Scan, pods: Sequence[Pod]) -> list[Pod]:
+    """The pods that ask the agent for a role, if AWS confirms that their account has no association."""
+    specs = {id(pod.spec): pod.spec for pod in pods}
+    on_agent = {key for key, spec in specs.items() if any(one.audience == AGENT_AUDIENCE for one in wirings(spec))}
+    if orphans := [pod for pod in pods if id(pod.spec) in on_agent]:
+        # The association may be newer than the list in hand, but not newer than the first pod that it reached.
+        first = min(orphans, key=lambda pod: (pod.created or scan.now, pod.name))
+        with suppress(Unread):
+            if (first.namespace, first.spec.account) not in scan.ask(ListAssociations(first.uid)):
+                return orphans
+    return []
+
+
+def _association_gone(scan: Scan, key: ObjectKey, workload: Workload | None, pods: Sequence[Pod]) -> Fault:
+    account, failing = pods[0].spec.account, _failing(scan, workload, pods)
+    words = ("--cluster-name", scan.spec.cluster.name or "CLUSTER", "--namespace", key[1], "--service-account", account)
+    return Fault(
+        IDENTITY_NOT_INJECTED,
+        Severity.CRITICAL if failing else Severity.WARNING,
+        _ref(key),
+        f"Its pods ask the Pod Identity agent for a role, but the service account {account} has no association.",
+        hint="Replace the pods if it was deleted on purpose. Otherwise create it again:\n"
+        + command("aws", "eks", "create-pod-identity-association", *words, "--role-arn", "ROLE_ARN"),
+        affected=scan.affected_pods(pods),
+        breaks=(_ref(key),) if failing else (),
+    )
