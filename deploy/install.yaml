@@ -752,6 +752,38 @@ spec:
                   - result
                   type: object
                 type: array
+              soundJobs:
+                description: For each runner that has had one, a job with nothing
+                  wrong with its identity.
+                items:
+                  properties:
+                    created:
+                      description: When the job's pod was created. What earlier jobs
+                        showed is over. It need not be the latest sound job.
+                      format: date-time
+                      type: string
+                    runner:
+                      description: The runner.
+                      properties:
+                        kind:
+                          description: A Kubernetes kind, or one such as Runner, NodeGroup
+                            or IAMRole.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: Absent for what has no namespace.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                  required:
+                  - runner
+                  - created
+                  type: object
+                type: array
               summary:
                 description: The full counts, even when the lists are capped.
                 properties:

@@ -741,6 +741,36 @@ spec:
                   - parameter
                   type: object
                 type: array
+              soundJobs:
+                description: For each runner that has had one, a job with nothing wrong with its identity.
+                items:
+                  properties:
+                    runner:
+                      properties:
+                        kind:
+                          description: A Kubernetes kind, or one such as Runner, NodeGroup or IAMRole.
+                          type: string
+                        namespace:
+                          type: string
+                          description: Absent for what has no namespace.
+                        name:
+                          description: The object's name.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                      description: The runner.
+                    created:
+                      description: When the job's pod was created. What earlier jobs showed is over. It need not be the latest
+                        sound job.
+                      format: date-time
+                      type: string
+                  required:
+                  - runner
+                  - created
+                  type: object
+                type: array
             type: object
             default:
               observedGeneration: -1
