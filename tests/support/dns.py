@@ -1,10 +1,15 @@
 """A World with sound cluster DNS."""
 
+from datetime import timedelta
 from ipaddress import ip_network
 
 from ekshealth.api.status import ClusterFacts, Family, Status
+from ekshealth.eks.probe_report import ANSWERED, SILENT, Lookup, ProbeReport
+from ekshealth.observe.kube.lookups import AccountMay
+from ekshealth.observe.kube.probes import Probed, ProbeNode, WhyNoProbes
+from ekshealth.observe.kube.resolvers import KubeletResolvers, MayReadKubelets
 from ekshealth.sandbox.manifests import COREFILE
-from tests.support.world import World, template_of
+from tests.support.world import NOW, World, template_of
 
 SEARCHES = ["apps.svc.cluster.local", "svc.cluster.local", "cluster.local"]
 SELECTOR = {"k8s-app": "kube-dns"}
@@ -29,6 +34,41 @@ class DNSWorld(World):
         template["spec"]["containers"][0]["readinessProbe"] = {"httpGet": {"path": "/ready", "port": 8181}}
         self.coredns_pods = self.run(self.coredns, *(nodes or ("", ""))[:2], **coredns_state)
         self.corefile = self.config_map("coredns", COREFILE)
+        self.resolvers = {}
+        """By node: what its kubelet hands out, if not the right address."""
+        self.replies = {}
+        """By node: the UDP and TCP results of its probe, or an Unread. Else only the right address answers."""
+        self.probed_at = NOW - timedelta(seconds=10)
+        self.asked = set()
+        """The nodes that were read."""
+        self.answers |= {AccountMay: True, KubeletResolvers: self._configz, ProbeNode: self._probe}
+        self.read_by(configz=False, probes=False)
+
+    def read_by(self, *, configz=False, probes=False):
+        self.answers |= {MayReadKubelets: configz, WhyNoProbes: None if probes else "no probes here"}
+        return self
+
+    def _configz(self, question):
+        self.asked.add(question.node)
+        return tuple(self.resolvers.get(question.node, [self.address]))
+
+    def _probe(self, question):
+        reply = self.replies.get(question.node)
+        if isinstance(reply, Exception):
+            return reply
+        lookups = tuple(
+            Lookup(resolver, *(reply or [ANSWERED if resolver == self.address else SILENT] * 2))
+            for resolver in self._configz(question)
+        )
+        return Probed(ProbeReport("kubernetes.default.svc.cluster.local.", lookups), self.probed_at)
+
+    def join(self, name, resolvers=None, group="batch", created=None, **options):
+        node = self.nodes[name] = self.node(name, group, **options)
+        if created:
+            node["metadata"]["creationTimestamp"] = created
+        if resolvers is not None:
+            self.resolvers[name] = resolvers
+        return node
 
     def service(self, name, address, namespace="kube-system", port=53, **spec):
         ports = [{"name": one.lower(), "port": port, "protocol": one, "targetPort": port} for one in ("UDP", "TCP")]

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, TypedDict, Unpack
 
-from ekshealth.sandbox import manifests
+from ekshealth.sandbox import manifests, probes
 from ekshealth.sandbox.cluster import Cluster, partition_of
 from ekshealth.sandbox.kube import Kube, KubeError, Object
 from ekshealth.sandbox.podstatus import NO_CREDENTIALS, Fate, report, timestamp
@@ -65,6 +65,7 @@ class KubeletStandIn:
     def __init__(self, kube: Kube, cluster: Cluster) -> None:
         self.rules: list[Rule] = []
         self.cluster_dns: dict[str, list[str]] = {}  # by node name: what its configz says
+        self.dns_blocked: set[str] = set()  # the nodes whose probe pods get no reply
         self.errors: list[Exception] = []  # raised by a rule's functions, or by a status that was refused
         self._kube, self._cluster = kube, cluster
         self._addresses: dict[str, str] = {}
@@ -143,6 +144,7 @@ class KubeletStandIn:
     def forget(self) -> None:
         self.rules, self.errors = [], []
         self.cluster_dns.clear()
+        self.dns_blocked.clear()
 
     def server_at(self, address: str) -> Application | None:
         """The kubelet's own HTTP API, for the node at this address. It has only /configz."""
@@ -153,8 +155,7 @@ class KubeletStandIn:
         def answer(request: Request) -> Reply:
             if request.target.partition("?")[0] != "/configz":
                 return Reply(404, b"the kubelet stand-in serves only /configz", {"Content-Type": "text/plain"})
-            servers = self.cluster_dns.get(name, [self._cluster.dns_address])
-            config = {"kubeletconfig": {"clusterDNS": servers, "clusterDomain": "cluster.local"}}
+            config = {"kubeletconfig": {"clusterDNS": self._resolvers(name), "clusterDomain": "cluster.local"}}
             return Reply(200, json.dumps(config).encode())
 
         return answer
@@ -173,7 +174,16 @@ class KubeletStandIn:
                 return rule.fate
         ecr = _ECR_REGION.match(container["image"])
         foreign = ecr and partition_of(ecr[1]) != self._cluster.partition
-        return Fate("fail_pull", NO_CREDENTIALS) if foreign else Fate()
+        if foreign:
+            return Fate("fail_pull", NO_CREDENTIALS)
+        return Fate("complete", self._probe_report) if probes.is_probe(container) else Fate()
+
+    def _resolvers(self, node: str) -> list[str]:
+        return self.cluster_dns.get(node, [self._cluster.dns_address])
+
+    def _probe_report(self, pod: Object) -> str:
+        node = pod["spec"]["nodeName"]
+        return probes.report(self._kube, self._resolvers(node), blocked=node in self.dns_blocked)
 
     def _follow_pods(self) -> None:
         while not self._stopped.wait(0.05):

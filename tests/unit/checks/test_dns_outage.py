@@ -108,4 +108,4 @@ def test_n07_auto_mode_needs_no_coredns_unless_mixed(dummy_service):
     assert world.found() == [] and world.gaps() == []
     world.node("ordinary")
     assert [fault.code.name for fault in world.found()] == (["CoreDNSUnavailable"] if dummy_service else [])
-    assert world.gaps() or dummy_service
+    assert "CoreDNS's pods" in [gap.what for gap in world.gaps()] or dummy_service

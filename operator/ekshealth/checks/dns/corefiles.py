@@ -1,0 +1,141 @@
+"""A CoreDNS that its own configuration or permissions keep from serving."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from ekshealth.api.status import ObjectRef, Severity
+from ekshealth.checks.dns.addresses import Addresses, selects
+from ekshealth.checks.dns.servers import COREDNS, only_auto_mode
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.owners import at_the_source
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.dns import COREFILE_INVALID, STALE_DNS_ADDRESS
+from ekshealth.eks.addons import ADDON_NAMESPACE
+from ekshealth.eks.corefile import Corefile, CorefileError, ServerBlock, parse
+from ekshealth.eks.resolvers import DNS_PORT
+from ekshealth.observe.kinds import CONFIG_MAPS, DEPLOYMENTS
+from ekshealth.observe.kube.lookups import GetObject
+from ekshealth.observe.records.cluster import ConfigMap
+from ekshealth.observe.records.workloads import Workload
+from ekshealth.text import command, listed, one_line
+
+KEY = "Corefile"
+
+# The plugin behind each path that a readiness probe may ask for, and the port that it has unless given another.
+_PROBED_PLUGINS = {"/ready": ("ready", 8181), "/health": ("health", 8080)}
+
+
+@dataclass(frozen=True)
+class Flaw:
+    what: str
+    cure: str
+
+
+def read_config_map(scan: Scan, name: str) -> ConfigMap | None:
+    found = scan.ask(GetObject(CONFIG_MAPS, ADDON_NAMESPACE, name))
+    if found is None or KEY not in found.data:
+        scan.skip(scan.title, f"there is no {KEY} in a ConfigMap {ADDON_NAMESPACE}/{name}")
+        return None
+    return found
+
+
+def syntax_flaw(error: CorefileError) -> Flaw:
+    cure = f"Correct line {error.line}. Running pods keep their last good file, but no new pod can start."
+    return Flaw(f"does not parse ({one_line(str(error), 200)})", cure)
+
+
+def loops(corefile: Corefile, own: Collection[str]) -> Iterator[Flaw]:
+    """`own` are the addresses whose port 53 leads back to this server."""
+    for block in corefile.blocks:
+        # A block that rewrites names may send them round once more on purpose.
+        if block.has_plugin("rewrite") is not False:
+            continue
+        ports = {zone.port for zone in block.zones}
+        for forward in block.forwards:
+            if forward.ip and forward.port in ports and _returns(block, str(forward.ip), forward.port, own):
+                what = f"forwards to {forward.ip} on line {forward.token.line}, which is this server itself"
+                yield Flaw(what, f"On line {forward.token.line}, forward to an upstream resolver instead.")
+
+
+def _returns(block: ServerBlock, address: str, port: int | None, own: Collection[str]) -> bool:
+    listening = {str(bind.ip) for bind in block.binds} or {"127.0.0.1", "::1"}
+    return address in listening or (address in own and port == DNS_PORT)
+
+
+def invalid(scan: Scan, config_map: ConfigMap, flaws: list[Flaw], server: ObjectRef, addon: str | None) -> Fault:
+    flaws = list(dict.fromkeys(flaws))[:5]
+    source = at_the_source(scan, config_map, "the Corefile", addon, "change corefile in its configuration values")
+    edit = command("kubectl", "-n", ADDON_NAMESPACE, "edit", f"configmap/{config_map.name}")
+    return Fault(
+        COREFILE_INVALID,
+        Severity.CRITICAL,
+        config_map.ref,
+        f"The Corefile {listed(flaw.what for flaw in flaws)}.",
+        hint=f"{' '.join(flaw.cure for flaw in flaws)}{source}\n{edit}",
+        breaks=(server,),
+    )
+
+
+def coredns_corefile(scan: Scan) -> Iterator[Fault]:
+    coredns = None
+    with scan.part("The Corefile against CoreDNS's readiness probe"):
+        coredns = scan.addon(DEPLOYMENTS, COREDNS.name)
+    if scan.snapshot.complete and (coredns is None or only_auto_mode(scan)):
+        return
+    config_map = read_config_map(scan, COREDNS.name)
+    if config_map is None:
+        return
+    try:
+        corefile = parse(config_map.data[KEY])
+    except CorefileError as error:
+        yield invalid(scan, config_map, [syntax_flaw(error)], COREDNS, "coredns")
+        return
+    addresses = Addresses(scan)
+    own: set[str] = set()
+    with scan.part("Where the Corefile forwards to"):
+        if any(forward.ip for forward in corefile.forwards):
+            own = {*addresses.current, *addresses.bridges} if _is_cluster_dns(addresses, coredns) else set()
+            yield from _stale_upstreams(addresses, config_map, corefile, own)
+    if flaws := [*loops(corefile, own), *(_unprobeable(corefile, coredns) if coredns else ())]:
+        yield invalid(scan, config_map, flaws, COREDNS, "coredns")
+
+
+def _is_cluster_dns(addresses: Addresses, coredns: Workload | None) -> bool:
+    """dns.service may name another server, to which the stock CoreDNS is free to forward."""
+    service = addresses.service
+    return coredns is None or (
+        service is not None and selects(service, coredns.namespace, coredns.template.metadata.labels)
+    )
+
+
+def _stale_upstreams(addresses: Addresses, config_map: ConfigMap, corefile: Corefile, own: set[str]) -> Iterator[Fault]:
+    upstreams = dict.fromkeys(str(forward.ip) for forward in corefile.forwards if forward.ip)
+    stale = [one for address in upstreams if address not in own and (one := addresses.stale(address, False))]
+    if stale:
+        yield Fault(
+            STALE_DNS_ADDRESS,
+            Severity.WARNING,
+            config_map.ref,
+            f"The Corefile forwards to {listed(one.address for one in stale)}, a former address of cluster DNS.",
+            hint="Forward to an upstream resolver, such as /etc/resolv.conf. The present address would make a loop.",
+            evidence=tuple(f"{one.address}: {one.reason}" for one in stale),
+        )
+
+
+def _unprobeable(corefile: Corefile, coredns: Workload) -> Iterator[Flaw]:
+    containers = coredns.pod_spec.containers
+    container = next((one for one in containers if one.name == "coredns" or len(containers) == 1), None)
+    request = container and container.readiness_probe and container.readiness_probe.http_get
+    if not (container and request and request.path in _PROBED_PLUGINS):
+        return
+    plugin, usual_port = _PROBED_PLUGINS[request.path]
+    port = next((one.container_port for one in container.ports if one.name == request.port), request.port)
+    line = plugin if port == usual_port else f"{plugin} :{port}"
+    needed = f"though the readiness probe of {COREDNS} asks for {request.path} on port {port}"
+    if corefile.has_plugin(plugin) is False:
+        yield Flaw(f"lacks the {plugin} plugin, {needed}", f"Add the line `{line}` to the main server block.")
+        return
+    uses = [directive for block in corefile.blocks for directive in block.directives if directive.name == plugin]
+    ports = {use.args[0].text.rpartition(":")[2] if use.args else str(usual_port) for use in uses}
+    if ports and all(one.isdecimal() for one in ports) and not corefile.imports and str(port) not in ports:
+        yield Flaw(f"serves {plugin} on port {listed(sorted(ports))}, {needed}", f"Change that line to `{line}`.")

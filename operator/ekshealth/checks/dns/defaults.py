@@ -1,0 +1,72 @@
+"""Settings that will give the next node a wrong resolver, though no node was seen to have one yet."""
+
+from collections.abc import Iterator, Sequence
+
+from ekshealth.api.status import Severity
+from ekshealth.checks.dns.addresses import Addresses
+from ekshealth.checks.dns.bootstrappers import NODE_CLASS_LABEL, node_class_patch
+from ekshealth.checks.dns.mismatch import Resolvers
+from ekshealth.checks.dns.servers import only_auto_mode
+from ekshealth.checks.dns.survey import Group
+from ekshealth.checks.faults import Fault
+from ekshealth.codes.dns import DNS_SERVICE_MOVED, NODE_DNS_MISMATCH
+from ekshealth.eks.resolvers import canonical
+from ekshealth.observe.kinds import NODES
+from ekshealth.observe.kube.nodeclass_dns import NODE_CLASS_RESOLVERS
+from ekshealth.observe.questions import Unread, Why
+from ekshealth.text import listed
+
+
+def future_nodes(resolvers: Resolvers, groups: Sequence[Group]) -> Iterator[Fault]:
+    addresses = resolvers.addresses
+    if not addresses.current:
+        return
+    faulty = [reading for group in groups for reading in group.readings.values() if resolvers.mismatched(reading)]
+    if not any(addresses.conventional in reading.resolvers for reading in faulty):
+        yield from _moved_service(addresses)
+    with addresses.scan.part("Resolvers in Karpenter's node classes"):
+        yield from _node_classes(addresses, {reading.node.labels.get(NODE_CLASS_LABEL) for reading in faulty})
+
+
+def _moved_service(addresses: Addresses) -> Iterator[Fault]:
+    usual, scan = addresses.conventional, addresses.scan
+    if usual is None or usual in addresses.current or set(addresses.current) & set(scan.spec.dns.allowed):
+        return
+    if addresses.served(usual) or addresses.cache_on(usual) or only_auto_mode(scan):
+        return
+    yield Fault(
+        DNS_SERVICE_MOVED,
+        Severity.WARNING,
+        addresses.service_ref,
+        f"It is at {listed(addresses.current)}, but a node that is not told so hands out {usual}.",
+        hint=(
+            f"Make sure that every node group's user data names {addresses.current[0]}, then add that to dns.allowed. "
+            "Do not delete the Service to move it back: newer nodes may use its present address."
+        ),
+        evidence=(f"{usual} is the tenth address of the service range, and no other DNS Service has it",),
+    )
+
+
+def _node_classes(addresses: Addresses, reported: set[str | None]) -> Iterator[Fault]:
+    scan = addresses.scan
+    if scan.snapshot.complete and not any(NODE_CLASS_LABEL in node.labels for node in scan.all(NODES)):
+        return
+    try:
+        classes = scan.ask(NODE_CLASS_RESOLVERS)
+    except Unread as error:
+        if error.why is Why.OFF:
+            return
+        raise
+    for node_class in classes:
+        named = filter(None, map(canonical, node_class.spec.kubelet.cluster_dns))
+        stale = list(filter(None, (addresses.stale(address, for_cluster_domain=True) for address in named)))
+        if stale and node_class.name not in reported:
+            patch = node_class_patch(node_class.name, addresses.successor(stale[0].address) or addresses.current[0])
+            yield Fault(
+                NODE_DNS_MISMATCH,
+                Severity.CRITICAL,
+                node_class.ref,
+                f"It gives its nodes the resolver {listed(one.address for one in stale)}, but {addresses.expected}.",
+                hint=f"Correct spec.kubelet.clusterDNS. Karpenter then replaces every node of this class.\n{patch}",
+                evidence=tuple(f"{one.address}: {one.reason}" for one in stale),
+            )

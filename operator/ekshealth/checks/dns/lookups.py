@@ -1,0 +1,89 @@
+"""Probe pods that were given the right resolver, and still could not look a name up."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from ekshealth.api.status import Severity
+from ekshealth.checks.dns.addresses import Addresses
+from ekshealth.checks.dns.mismatch import SETTLING, affected_in, sampled
+from ekshealth.checks.dns.servers import COREDNS, agent_ref, dns_servers, nodes_with_ready, serving
+from ekshealth.checks.dns.survey import Group, Reading, group_ref
+from ekshealth.checks.faults import Fault
+from ekshealth.codes.dns import DNS_PROBE_FAILED
+from ekshealth.eks.probe_report import ANSWERED, SILENT, Lookup
+from ekshealth.eks.resolvers import canonical
+from ekshealth.observe.kube.probes import SOURCE
+from ekshealth.observe.questions import Unread, Why
+from ekshealth.text import listed, one_line
+
+_BLOCKED = (
+    "Let these nodes reach the nodes that run CoreDNS on port 53, over both UDP and TCP. Look at security groups, "
+    "network ACLs, network policies (also those of ekshealth's own namespace), and kube-proxy on these nodes."
+)
+_REFUSED = "The resolver is reachable but does not know the name. Look at CoreDNS's log and its kubernetes plugin."
+
+
+@dataclass
+class Lookups:
+    addresses: Addresses
+
+    def failures(self, reading: Reading) -> list[Lookup]:
+        """A resolver in dns.allowed need not know the cluster's names."""
+        lookups = reading.probe.report.lookups if reading.probe else ()
+        others = set(self.addresses.scan.spec.dns.allowed) - set(self.addresses.current)
+        judged = set(reading.resolvers) - others
+        return [one for one in lookups if canonical(one.resolver) in judged and not one.udp == one.tcp == ANSWERED]
+
+    @cached_property
+    def _served_since(self) -> datetime | None:
+        """Raises Unread while CoreDNS is down: a failed look-up then says nothing about the way to it."""
+        scan, servers = self.addresses.scan, dns_servers(self.addresses)
+        ready = [pod.since for server in servers for pod in scan.pods_of(server) if serving(scan, pod)]
+        if servers and not ready:
+            raise Unread(SOURCE, "CoreDNS has no Ready pod to ask", Why.OFF)
+        created = self.addresses.service.metadata.creation_timestamp if self.addresses.service else None
+        return max(filter(None, [created, min(filter(None, ready), default=None)]), default=None)
+
+    def _conclusive(self, reading: Reading) -> bool:
+        """Not while the node is starting, nor if the probe is from before CoreDNS came back."""
+        assert reading.probe
+        scan, readiness = self.addresses.scan, reading.node.readiness
+        moments = [self._served_since and self._served_since + SETTLING]
+        if readiness and readiness.last_transition_time:
+            moments.append(readiness.last_transition_time + scan.spec.grace)
+        return all(reading.probe.time >= moment for moment in moments if moment)
+
+    def fault(self, group: Group, readings: list[Reading]) -> Fault | None:
+        failing = [reading for reading in readings if self.failures(reading)]
+        faulty = sorted(filter(self._conclusive, failing), key=lambda reading: reading.node.name)
+        if failing and not faulty and len(failing) == len(readings):
+            raise Unread(
+                SOURCE, "a look-up failed while the node or CoreDNS was starting, and is being repeated", Why.PENDING
+            )
+        if not faulty:
+            return None
+        reports = [reading.probe.report for reading in faulty if reading.probe]
+        failures = [(reading.node, lookup) for reading in faulty for lookup in self.failures(reading)]
+        broken = any(all(lookup.udp != ANSWERED for lookup in report.lookups) for report in reports)
+        replied = any(result not in (ANSWERED, SILENT) for _, one in failures for result in (one.udp, one.tcp))
+        how = "" if any(lookup.udp != ANSWERED for _, lookup in failures) else " over TCP, which large answers need"
+        resolvers = listed(sorted({lookup.resolver for _, lookup in failures}))
+        proxied = nodes_with_ready(self.addresses.scan, "kube-proxy")
+        unproxied = [agent_ref("kube-proxy")] if any(node.name not in proxied for node, _ in failures) else []
+        return Fault(
+            DNS_PROBE_FAILED,
+            Severity.CRITICAL if broken else Severity.WARNING,
+            group_ref(group.name),
+            one_line(f"A pod there cannot look up {reports[0].name} at {resolvers}{how}."),
+            hint=_REFUSED if replied else _BLOCKED,
+            evidence=(
+                sampled(group),
+                *(
+                    one_line(f"{node.name} to {one.resolver}: UDP {one.udp}, TCP {one.tcp}")
+                    for node, one in failures[:4]
+                ),
+            ),
+            affected=affected_in(group, faulty),
+            follows=(self.addresses.service_ref, *([COREDNS] if replied else unproxied)),
+        )

@@ -1,0 +1,58 @@
+"""A CoreDNS whose image has moved ahead of its ClusterRole."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from ekshealth.checks.dns.servers import COREDNS, only_auto_mode
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.scan import Scan
+from ekshealth.codes.dns import COREDNS_PERMISSION_DENIED
+from ekshealth.eks.images import parse_image
+from ekshealth.observe.kinds import DEPLOYMENTS
+from ekshealth.observe.kube.lookups import AccountMay
+from ekshealth.observe.questions import Unread
+from ekshealth.observe.records.workloads import Workload
+from ekshealth.text import command, listed
+
+_WATCHES_SLICES_FROM = (1, 8, 3)
+_GROUP, _RESOURCE, _VERBS = "discovery.k8s.io", "endpointslices", ("list", "watch")
+
+
+def _version(coredns: Workload) -> tuple[int, ...] | None:
+    container = coredns.pod_spec.container("coredns")
+    image = parse_image(container.image) if container else None
+    found = re.match(r"v?([0-9]{1,4})\.([0-9]{1,4})\.([0-9]{1,4})", image.tag or "") if image else None
+    return tuple(map(int, found.groups())) if found else None
+
+
+def coredns_permissions(scan: Scan) -> Iterator[Fault]:
+    coredns = scan.addon(DEPLOYMENTS, COREDNS.name)
+    version = _version(coredns) if coredns else None
+    if coredns is None or version is None or version < _WATCHES_SLICES_FROM or only_auto_mode(scan):
+        return
+    account = coredns.pod_spec.account
+    try:
+        allowed = {
+            verb: scan.ask(AccountMay(COREDNS.namespace or "", account, verb, _GROUP, _RESOURCE)) for verb in _VERBS
+        }
+    except Unread:
+        # Pods that turned Ready have read the slices, so a caller who may not ask loses little.
+        if coredns.up_to_date and coredns.available >= coredns.desired:
+            return
+        raise
+    denied = [verb for verb in _VERBS if not allowed[verb]]
+    if not denied:
+        return
+    rule = {"apiGroups": [_GROUP], "resources": [_RESOURCE], "verbs": _VERBS}
+    patch = json.dumps([{"op": "add", "path": "/rules/-", "value": rule}], separators=(",", ":"))
+    grant = command("kubectl", "patch", "clusterrole", "system:coredns", "--type=json", "-p", patch)
+    yield Fault(
+        COREDNS_PERMISSION_DENIED,
+        scan.severity(coredns),
+        coredns.ref,
+        f"CoreDNS {'.'.join(map(str, version))} reads {_RESOURCE}, but its account may not {listed(denied)} them.",
+        hint=f"Add the rule to the ClusterRole that is bound to the service account {account}.\n{grant}",
+        evidence=(f"a SubjectAccessReview for {COREDNS.namespace}/{account} denies {_RESOURCE}.{_GROUP}",),
+        breaks=(coredns.ref,),
+    )

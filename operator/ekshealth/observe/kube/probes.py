@@ -1,0 +1,197 @@
+"""Probe pods: each runs for a few seconds on one node, and reports the resolvers that it was given."""
+
+import logging
+import secrets
+import time
+from dataclasses import dataclass, replace
+from datetime import datetime
+from http import HTTPStatus
+from typing import Any
+
+from ekshealth.api import GROUP
+from ekshealth.eks.probe_report import ANSWERED, ProbeReport
+from ekshealth.observe.kinds import PODS, Kind
+from ekshealth.observe.kube.client import Kube, KubeError
+from ekshealth.observe.kube.lookups import may_i
+from ekshealth.observe.questions import Installation, Question, Sources, Unread
+from ekshealth.observe.records.pods import PULL_FAILURES
+from ekshealth.text import one_line
+
+log = logging.getLogger(__name__)
+
+Document = dict[str, Any]
+
+SOURCE = "kubernetes:probes"
+PROBE_LABELS = {"app.kubernetes.io/name": "ekshealth-probe", f"{GROUP}/probe": "dns"}
+# Long enough for a node to pull the image for the first time.
+DEADLINE_SECONDS = 90
+RETRY_SECONDS = 20.0
+REPEAT_SECONDS = 600.0
+
+_NOT_INSTALLED = "probe pods take an operator that is installed with rbac.probePods"
+_CONTAINER = "probe"
+_REPORT_FILE = "/dev/termination-log"
+_WHOLE_PODS: Kind[Document] = Kind("Pod", "v1", "pods", dict)
+
+
+@dataclass(frozen=True)
+class Probed:
+    report: ProbeReport
+    time: datetime
+    """When the pod was created, by the API server's clock."""
+
+    @property
+    def all_answered(self) -> bool:
+        return all(lookup.udp == lookup.tcp == ANSWERED for lookup in self.report.lookups)
+
+
+@dataclass(frozen=True)
+class WhyNoProbes(Question[str | None]):
+    """None if probe pods can be started."""
+
+    source = "kubernetes:selfsubjectaccessreviews"
+
+    def off(self, sources: Sources) -> str | None:
+        return None if sources.installation else _NOT_INSTALLED
+
+    def fetch(self, sources: Sources) -> str | None:
+        assert sources.installation
+        namespace = sources.installation.namespace
+        # A pod that could not be deleted is never created.
+        for verb in ("create", "list", "delete"):
+            if not may_i(sources.kube, verb, "pods", namespace=namespace):
+                return f"ekshealth may not {verb} pods in {namespace}"
+        return None
+
+
+@dataclass(frozen=True)
+class ProbeNode(Question[Probed]):
+    """Unread if the pod could not run, which says nothing about DNS."""
+
+    source = SOURCE
+    costly = True
+    node: str
+    uid: str
+    """A later node can have the same name."""
+
+    def off(self, sources: Sources) -> str | None:
+        return None if sources.installation else _NOT_INSTALLED
+
+    def lifetime(self, answer: Probed) -> float:
+        return REPEAT_SECONDS if answer.all_answered else RETRY_SECONDS
+
+    def fetch(self, sources: Sources) -> Probed:
+        assert sources.installation
+        kube, namespace = sources.kube, sources.installation.namespace
+        pod = probe_pod(sources.installation, self.node)
+        name = pod["metadata"]["name"]
+        try:
+            kube.request("POST", PODS.path(namespace), source=SOURCE, body=pod)
+            return _await_report(kube, namespace, name)
+        except Unread as error:
+            # Without the pod's random name, the reason stays the same from one attempt to the next.
+            reason = one_line(error.reason.replace(name, "ekshealth-probe"), 400)
+            raise Unread(SOURCE, f"no probe pod could run on {self.node}: {reason}") from None
+        finally:
+            # Also after an error: a request that got no answer may still have made the pod.
+            _delete(kube, namespace, name)
+
+
+def probe_pod(installation: Installation, node: str) -> Document:
+    container = {
+        "name": _CONTAINER,
+        "image": installation.image,
+        "imagePullPolicy": "IfNotPresent",
+        "args": ["probe", f"--report={_REPORT_FILE}"],
+        "terminationMessagePath": _REPORT_FILE,
+        "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "128Mi"}},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "name": f"ekshealth-probe-{secrets.token_hex(5)}",
+            "namespace": installation.namespace,
+            "labels": PROBE_LABELS | {"sidecar.istio.io/inject": "false"},
+            "annotations": {"linkerd.io/inject": "disabled"},
+        },
+        "spec": {
+            "nodeName": node,
+            "tolerations": [{"operator": "Exists"}],
+            "dnsPolicy": "ClusterFirst",
+            "restartPolicy": "Never",
+            "activeDeadlineSeconds": DEADLINE_SECONDS,
+            "terminationGracePeriodSeconds": 1,
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "imagePullSecrets": [{"name": name} for name in installation.pull_secrets],
+            "securityContext": {
+                "runAsNonRoot": True,
+                "runAsUser": 65532,
+                "runAsGroup": 65532,
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "containers": [container],
+        },
+    }
+
+
+def sweep_probes(kube: Kube, namespace: str) -> None:
+    """Deletes every probe pod, such as those that a crash left behind. A failure is logged, not raised."""
+    selector = ",".join(f"{key}={value}" for key, value in PROBE_LABELS.items())
+    try:
+        leftovers = kube.list(PODS, namespace, selector).records
+    except KubeError as error:
+        log.warning("Could not look for probe pods in %s: %s", namespace, error.reason)
+        return
+    for pod in leftovers:
+        _delete(kube, namespace, pod.name)
+
+
+def _delete(kube: Kube, namespace: str, name: str) -> None:
+    try:
+        kube.request("DELETE", PODS.path(namespace, name), source=SOURCE, timeout=5)
+    except KubeError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            log.warning("Could not delete the probe pod %s/%s: %s", namespace, name, error.reason)
+
+
+def _await_report(kube: Kube, namespace: str, name: str) -> Probed:
+    # A list of one, since the operator has no other need for the right to get pods.
+    only = replace(_WHOLE_PODS, field_selector=f"metadata.name={name}")
+    deadline, pause = time.monotonic() + DEADLINE_SECONDS, 0.1
+    while time.monotonic() < deadline:
+        time.sleep(pause)
+        pause = min(pause * 1.5, 1.0)
+        found = kube.list(only, namespace).records
+        if not found:
+            raise Unread(SOURCE, "someone deleted it")
+        if probed := _outcome(found[0]):
+            return probed
+    raise Unread(SOURCE, f"it did not finish within {DEADLINE_SECONDS} s")
+
+
+def _outcome(pod: Document) -> Probed | None:
+    """None while it may yet report."""
+    spec, status = pod["spec"], pod.get("status", {})
+    if spec.get("hostNetwork") or spec["dnsPolicy"] != "ClusterFirst" or spec.get("dnsConfig", {}).get("nameservers"):
+        raise Unread(SOURCE, "admission changed its resolvers, so it would not show the kubelet's")
+    states = (one["state"] for one in status.get("containerStatuses", ()) if one["name"] == _CONTAINER)
+    state: Document = next(states, {})
+    ended = state.get("terminated")
+    if ended and (report := ProbeReport.decode(ended.get("message", ""))):
+        return Probed(report, datetime.fromisoformat(pod["metadata"]["creationTimestamp"]))
+    if status.get("reason") == "DeadlineExceeded":
+        raise Unread(SOURCE, f"it did not finish within {DEADLINE_SECONDS} s")
+    if status.get("phase") == "Failed" and status.get("reason"):
+        raise Unread(SOURCE, f"the kubelet ended it with {status['reason']}")
+    if ended:
+        raise Unread(SOURCE, f"it left no report ({ended.get('reason')}, exit code {ended.get('exitCode')})")
+    if state.get("waiting", {}).get("reason") in (*PULL_FAILURES, "ErrImageNeverPull"):
+        raise Unread(SOURCE, f"the node cannot pull {spec['containers'][0]['image']}")
+    return None

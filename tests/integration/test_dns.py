@@ -1,0 +1,109 @@
+"""DNS faults on a real API server. The kubelets, and with them the probe pods' reports, are stand-ins."""
+
+import shlex
+
+import pytest
+
+from ekshealth.observe.kube.client import Kube
+from ekshealth.observe.kube.credentials import Credentials
+from ekshealth.observe.kube.probes import ProbeNode, probe_pod, sweep_probes
+from ekshealth.observe.questions import Installation, Sources, Unread
+from ekshealth.sandbox import manifests, wait_until
+from ekshealth.sandbox.incidents import kubelet_dns
+
+OLD = kubelet_dns.STALE
+IMAGE = "registry.example/ekshealth:1"
+RESTRICTED = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}
+
+
+def succeeded(status):
+    return [(one["object"]["kind"], one["result"]) for one in reversed(status["repairHistory"])]
+
+
+def test_a_pinned_resolver_and_a_node_local_cache_are_repaired(box, operator):
+    corefile = (
+        f"cluster.local:53 {{\n    bind 169.254.20.10 {OLD}  # keep\n    forward . __PILLAR__CLUSTER__DNS__\n}}\n"
+    )
+    metadata = {"name": "node-local-dns", "namespace": "kube-system"}
+    container = manifests.container("node-cache", args=["-localip", f"169.254.20.10,{OLD}", "-conf", "/etc/Corefile"])
+    config = {"nameservers": ["10.9.0.10", "192.0.2.53"], "searches": ["svc.cluster.local"]}
+    box.kube.apply(
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"Corefile": corefile}},
+        manifests.workload("DaemonSet", **metadata, containers=[container]),
+        manifests.workload("Deployment", "web", dnsPolicy="None", dnsConfig=config),
+    )
+    operator.start({"dns": {"stale": ["10.9.0.10"]}})
+    operator.wait(lambda status: len(status["repairHistory"]) == 3, "three repairs")
+    made = succeeded(operator.healed())
+    assert made.index(("ConfigMap", "Succeeded")) < made.index(("DaemonSet", "Succeeded"))
+    web = box.kube.get("Deployment", "web")["spec"]["template"]["spec"]
+    assert web["dnsConfig"] == config | {"nameservers": [box.dns_address, "192.0.2.53"]}
+    assert box.kube.get("ConfigMap", **metadata)["data"]["Corefile"] == corefile.replace(
+        OLD, f"{OLD} {box.dns_address}"
+    )
+    [cache] = box.kube.get("DaemonSet", **metadata)["spec"]["template"]["spec"]["containers"]
+    assert cache["args"] == ["-localip", f"169.254.20.10,{OLD},{box.dns_address}", "-conf", "/etc/Corefile"]
+
+
+def test_r32_probes_find_a_stale_kubelet_and_the_bridge_comes_and_goes(box, operator):
+    operator.install("rbac.bridgeDNS=true")
+    box.kube.patch("Namespace", "ekshealth", body=RESTRICTED)
+    kubelet_dns.cause(box)
+    operator.start(kubelet_dns.SPEC, env={"EKSHEALTH_PROBE_IMAGE": IMAGE})
+    finding = operator.finding("NodeDNSMismatch", reason="Disabled")
+    assert (finding["severity"], finding["object"]["name"]) == ("Critical", kubelet_dns.GROUP)
+    assert "probe pod" in finding["evidence"][1]
+
+    operator.apply(kubelet_dns.SPEC | {"repairs": {"enable": ["BridgeDNS"]}})
+    operator.condition("DNSHealthy")
+    assert operator.finding("NodeDNSMismatch")["severity"] == "Warning"
+    [bridge] = box.kube.list("Service", labels="ekshealth.io/bridge=dns")
+    assert bridge["spec"]["externalIPs"] == [OLD]
+
+    kubelet_dns.cure(box)
+    wait_until(lambda: not box.kube.list("Service", labels="ekshealth.io/bridge=dns"), "the bridge to go")
+    assert [one["after"] for one in operator.healed()["repairHistory"]] == [f"nothing on {OLD}", f"CoreDNS on {OLD}"]
+    assert "resolved kubernetes.default" in operator.condition("DNSHealthy")["message"]
+    wait_until(lambda: not box.kube.list("Pod", "ekshealth"), "the probe pods to go")
+
+
+def test_r34_r38_configz_a_recreated_service_and_a_stale_role(box, operator):
+    operator.install("rbac.nodeProxy=true", "rbac.bridgeDNS=true")
+    operator.start({"repairs": {"enable": ["BridgeDNS"]}})
+    operator.healed()
+    *_, service, _ = manifests.coredns(box.registry)
+    service["spec"]["clusterIP"] = "172.20.87.4"
+    box.kube.delete("Service", "kube-dns", "kube-system")
+    box.kube.apply(service)
+    bridges = wait_until(lambda: box.kube.list("Service", labels="ekshealth.io/bridge=dns"), "a bridge")
+    assert [bridge["spec"]["clusterIP"] for bridge in bridges] == [box.dns_address]
+    assert "configz" in operator.finding("NodeDNSMismatch")["evidence"][1]
+
+    box.kube.patch("ClusterRole", "system:coredns", body=[{"op": "remove", "path": "/rules/1"}], type="json")
+    operator.recheck()
+    box.kubectl(*shlex.split(operator.finding("CoreDNSPermissionDenied")["hint"].splitlines()[1])[1:])
+    operator.recheck()
+    operator.condition("DNSHealthy")
+
+
+def test_probe_pods_are_deleted_whatever_becomes_of_them(box, operator):
+    operator.install()
+    kube = Kube(Credentials(str(box.kubeconfig_for("ekshealth", "ekshealth"))))
+    sources = Sources(kube, installation=Installation("ekshealth", IMAGE))
+    box.kubelets.dns_blocked.add("node-1")
+    question = ProbeNode("node-1", "uid")
+    blocked = question.fetch(sources)
+    assert question.lifetime(blocked) < question.lifetime(ProbeNode("node-2", "uid").fetch(sources))
+
+    for rule, reason in ((box.kubelets.fail_pull, "cannot pull"), (box.kubelets.crash, "left no report")):
+        made = rule(image=IMAGE)
+        with pytest.raises(Unread, match=reason):
+            question.fetch(sources)
+        made.remove()
+
+    box.kube.apply(probe_pod(sources.installation, "node-1"), manifests.pod("not-a-probe", "ekshealth"))
+    wait_until(lambda: len(box.kube.list("Pod", "ekshealth")) == 2, "only these two pods")
+    sweep_probes(kube, "ekshealth")
+    wait_until(
+        lambda: [pod["metadata"]["name"] for pod in box.kube.list("Pod", "ekshealth")] == ["not-a-probe"], "a sweep"
+    )
