@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from ekshealth.api.status import ObjectRef, Severity
 from ekshealth.checks.scan import Scan
@@ -23,6 +23,7 @@ ADDRESS_SUPPLY = ObjectRef(kind="PodAddresses", name="aws-node")
 
 _NO_SANDBOX = "FailedCreatePodSandBox"
 _NO_NETWORK = re.compile(r"NetworkPluginNotReady|NetworkReady=false|cni (plugin not |config un)initialized", re.I)
+_LOOP_RESTARTS, _LOOP_BACK_OFF = 5, timedelta(seconds=30)
 _BACK_OFF = re.compile(r"back-off (?:([0-9]{1,3})m)?([0-9]{1,3})s")
 
 
@@ -68,8 +69,11 @@ def _lasting(scan: Scan, pod: Pod) -> bool:
         return True
     # Without a readiness probe a crashing pod is Ready for a moment at each start. The kubelet doubles its
     # back-off each time, so that tells how long the crashes have gone on.
-    back_off = max(map(_back_off_seconds, pod.statuses), default=0)
-    return back_off > scan.spec.grace.total_seconds() and scan.outlasted(pod.created)
+    if max(map(_back_off_seconds, pod.statuses), default=0) > scan.spec.grace.total_seconds():
+        return scan.outlasted(pod.created)
+    # Some kubelets show only the ended container while they back off. After a lone crash they restart it at once.
+    looping = any(s.state.terminated and not s.ready and s.restart_count >= _LOOP_RESTARTS for s in pod.statuses)
+    return looping and scan.outlasted(pod.since, _LOOP_BACK_OFF) and scan.outlasted(pod.created)
 
 
 def _back_off_seconds(status: ContainerStatus) -> int:

@@ -5,6 +5,7 @@ from typing import Self
 
 from ekshealth.checks.addons.outages import AWS_NODE, nodes_of, settled
 from ekshealth.checks.scan import Scan
+from ekshealth.eks.cni import OTHER_CNIS
 from ekshealth.eks.versions import AddonVersion, parse_addon_version
 from ekshealth.observe.kinds import DAEMON_SETS
 from ekshealth.observe.records.cluster import Node
@@ -20,11 +21,14 @@ class Cni:
 
     @classmethod
     def running(cls, scan: Scan) -> Self | None:
-        """None if it is absent, parked or only a manifest."""
+        """None if it is absent, parked, replaced or only a manifest."""
         daemon_set = scan.snapshot.table(DAEMON_SETS).get((AWS_NODE.namespace or "", AWS_NODE.name))
         container = daemon_set.pod_spec.container("aws-node") if daemon_set and daemon_set.desired else None
+        if daemon_set is None or container is None:
+            return None
         # Old guides to other CNIs keep the DaemonSet, and give it an image that does nothing.
-        return cls(daemon_set, container) if daemon_set and container and "cni" in container.image else None
+        hollow = "cni" not in container.image and any(OTHER_CNIS.search(one.name) for one in scan.all(DAEMON_SETS))
+        return None if hollow else cls(daemon_set, container)
 
     def setting(self, name: str, default: str = "") -> str | None:
         """None if it comes from a ConfigMap or Secret."""

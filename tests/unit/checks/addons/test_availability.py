@@ -132,3 +132,12 @@ def test_unreadable_pods_are_not_called_healthy(world):
     diagnosis = world.diagnose(family=Family.ADDONS)
     assert not diagnosis.faults and not diagnosis.sound[Family.ADDONS]
     assert Why.FAILING in {gap.why for gap in diagnosis.gaps[Family.ADDONS]}
+
+
+@pytest.mark.parametrize(("restarts", "seconds", "findings"), [(2, 200, 1), (9, 40, 1), (9, 5, 0), (2, 40, 0)])
+def test_a_crash_loop_that_the_kubelet_shows_as_an_ended_container(world, restarts, seconds, findings):
+    world.worker("b", proxy={"ready": False})
+    status = world.pod_on(world.proxy, "b")["status"]
+    status["conditions"][0]["lastTransitionTime"] = ago(seconds=seconds)
+    status["containerStatuses"][0] |= {"restartCount": restarts, "state": {"terminated": {"exitCode": 1}}}
+    assert [fault.evidence for fault in world.found()] == [("1 pod: container kube-proxy keeps crashing",)] * findings

@@ -156,3 +156,12 @@ def test_r57_a_rule_is_not_blamed_for_another_containers_crash(world):
     world.answers[AccountMay] = lambda asked: asked.resource != "policyendpoints"
     world.worker("a", cni=crashed("aws-node"))
     assert [fault.code.name for fault in world.found()] == ["AddonUnavailable"]
+
+
+def test_n05_an_aws_node_that_does_nothing_needs_no_policy(world):
+    containers_of(world.cni)["aws-node"]["image"] = "registry.example/networking:1"
+    connect(world)[NODE_ROLE] = NOTHING
+    world.worker("a")
+    assert len(world.found()) == 1
+    world.run(world.daemon_set("cilium"), "a")
+    assert not world.found()
