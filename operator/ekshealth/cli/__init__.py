@@ -1,18 +1,39 @@
 """The command line. Each command imports what is heavy only when it runs, so that --help answers at once."""
 
+import io
+import sys
+from typing import Annotated
+
 import typer
 
+from ekshealth import __version__
+from ekshealth.cli.explain import explain
+from ekshealth.cli.iam_policy import iam_policy
 from ekshealth.cli.run import run
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
 
 
-@app.callback()
-def ekshealth() -> None:
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"ekshealth {__version__}")
+        raise typer.Exit
+
+
+@app.callback(epilog="Exit codes: 0 sound; 1 a fault remains; 2 bad usage or input; 3 a source was failing.")
+def ekshealth(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
     """Find, explain and repair drift in Amazon EKS clusters."""
 
 
-@app.command()
 def crd() -> None:
     """Print the EKSHealth CustomResourceDefinition."""
     from ekshealth.api.crd import as_yaml
@@ -20,8 +41,14 @@ def crd() -> None:
     print(as_yaml(), end="")
 
 
+app.command()(explain)
 app.command()(run)
+app.command()(crd)
+app.command()(iam_policy)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name from the cluster may hold what the terminal's encoding does not.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="ekshealth")

@@ -1,0 +1,51 @@
+"""A live cluster, as a command on a laptop sees it."""
+
+from http import HTTPStatus
+
+from ekshealth.api import NAME
+from ekshealth.api.resource import EKSHealth
+from ekshealth.api.spec import ClusterSpec, Spec
+from ekshealth.cli.kubeconfig import Hints, read_hints
+from ekshealth.observe.kinds import EKS_HEALTHS
+from ekshealth.observe.kube.client import Kube, KubeError
+from ekshealth.observe.kube.credentials import Credentials
+from ekshealth.observe.live import Observer
+
+
+class Connection:
+    def __init__(self, credentials: Credentials, profile: str | None = None) -> None:
+        self.kube = Kube(credentials)
+        self.hints = (
+            Hints()
+            if credentials.in_cluster
+            else read_hints(credentials.kubeconfig, credentials.context, credentials.server)
+        )
+        self.profile = profile or self.hints.profile
+
+    def observer(self, *, use_aws: bool = True) -> Observer:
+        return Observer(self.kube, use_aws=use_aws, aws_profile=self.profile, default_region=self.hints.login_region)
+
+    def stored_resource(self) -> EKSHealth | None:
+        """None if there is none, or no CRD. Raises KubeError if that cannot be told."""
+        try:
+            return EKSHealth.from_stored(self.kube.call("GET", EKS_HEALTHS.path(name=NAME), source=EKS_HEALTHS.source))
+        except KubeError as error:
+            if error.status == HTTPStatus.NOT_FOUND or (error.status == HTTPStatus.FORBIDDEN and self._lacks_crd()):
+                return None
+            raise
+
+    def _lacks_crd(self) -> bool:
+        """RBAC refuses a kind whether or not it exists, but anyone may ask which groups are served."""
+        try:
+            self.kube.request("GET", f"/apis/{EKS_HEALTHS.api_version}")
+        except KubeError as error:
+            return error.status == HTTPStatus.NOT_FOUND
+        return False
+
+    def aimed(self, spec: Spec, cluster_name: str | None = None, region: str | None = None) -> Spec:
+        """`spec` with the cluster's name and region: from the flags, else its own, else the kubeconfig's."""
+        cluster = ClusterSpec(
+            name=cluster_name or spec.cluster.name or self.hints.cluster_name,
+            region=region or spec.cluster.region or self.hints.region,
+        )
+        return spec.model_copy(update={"cluster": cluster})

@@ -1,0 +1,43 @@
+"""`ekshealth explain`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from ekshealth.cli.options import new_page, stop
+from ekshealth.text import listed
+
+
+def _completions(incomplete: str) -> list[str]:
+    from ekshealth.codes import CATALOGUE
+
+    return [name for name in CATALOGUE if name.startswith(incomplete)]
+
+
+def explain(
+    code: Annotated[
+        str | None, typer.Argument(autocompletion=_completions, help="Such as WrongRegistry. Unset: list them all.")
+    ] = None,
+    output: Annotated[Literal["text", "markdown"], typer.Option("--output", "-o", help="The format.")] = "text",
+) -> None:
+    """Give the cause, evidence and cure for a code."""
+    from difflib import get_close_matches
+
+    from ekshealth.codes import CATALOGUE
+    from ekshealth.report import catalogue
+
+    entries = {name.lower(): entry for name, entry in CATALOGUE.items()}
+    entry = entries.get(code.lower()) if code else None
+    if code and entry is None:
+        near = [name for name in entries if code.lower() in name] or get_close_matches(code.lower(), entries)
+        advice = f"Close to it: {listed(entries[name].name for name in near)}." if near else ""
+        stop(f"there is no code {code}. {advice or '`ekshealth explain` lists them.'}")
+    if output == "markdown":
+        print(catalogue.markdown_entry(entry) if entry else catalogue.markdown(list(entries.values())))
+        return
+    page = new_page()
+    if entry:
+        catalogue.write_entry(page, entry)
+    else:
+        catalogue.write_index(page, list(entries.values()))
+    print(page)

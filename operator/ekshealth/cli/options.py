@@ -1,0 +1,79 @@
+"""What the commands share: options, exit codes, and the way to a cluster. Importing this loads nothing heavy."""
+
+import os
+import re
+import shutil
+import sys
+from enum import IntEnum
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from ekshealth.report.terminal import Page
+from ekshealth.text import one_line
+
+if TYPE_CHECKING:
+    from ekshealth.cli.connection import Connection
+
+_WIDEST_PAGE = 120
+
+
+class ExitCode(IntEnum):
+    SOUND = 0
+    FAULT = 1
+    """It outranks SOURCE_FAILING."""
+    BAD_INPUT = 2
+    SOURCE_FAILING = 3
+
+
+def warn(message: str) -> None:
+    typer.echo(f"ekshealth: {one_line(message, 2000)}", err=True)
+
+
+def stop(message: str, code: ExitCode = ExitCode.BAD_INPUT) -> NoReturn:
+    warn(message)
+    raise typer.Exit(code)
+
+
+def new_page() -> Page:
+    """A page that suits standard output."""
+    terminal = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    colour = (terminal or os.environ.get("FORCE_COLOR", "0") not in ("", "0")) and not os.environ.get("NO_COLOR")
+    return Page(min(shutil.get_terminal_size().columns, _WIDEST_PAGE), colour)
+
+
+def _valid_region(region: str | None) -> str | None:
+    if region is not None and not re.fullmatch(r"[a-z]{2,4}(-[a-z]{1,12}){1,2}-[0-9]{1,2}", region):
+        raise typer.BadParameter("give a region, such as eu-west-1 or us-gov-east-1")
+    return region
+
+
+def _valid_cluster_name(name: str | None) -> str | None:
+    if name is not None and not re.fullmatch(r"[0-9A-Za-z][A-Za-z0-9_-]{0,99}", name):
+        raise typer.BadParameter("give the name that `aws eks list-clusters` shows, not an ARN or a context")
+    return name
+
+
+Kubeconfig = Annotated[str | None, typer.Option(metavar="PATH", help="Unset: as kubectl.")]
+Context = Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfig context. Unset: the current one.")]
+Region = Annotated[str | None, typer.Option(metavar="NAME", callback=_valid_region, help="The cluster's AWS region.")]
+ClusterName = Annotated[
+    str | None, typer.Option(metavar="NAME", callback=_valid_cluster_name, help="The cluster's name in EKS.")
+]
+Profile = Annotated[str | None, typer.Option(metavar="NAME", help="The AWS profile. Unset: the kubeconfig's.")]
+NoAws = Annotated[bool, typer.Option("--no-aws", help="Do not ask AWS.")]
+SpecFile = Annotated[
+    str | None, typer.Option("--spec", metavar="FILE", help="An EKSHealth, or only its spec, to use instead.")
+]
+IgnoreSuspend = Annotated[bool, typer.Option("--ignore-suspend", help="Go on though spec.suspend is true.")]
+
+
+def connect(kubeconfig: str | None, context: str | None, profile: str | None = None) -> "Connection":
+    """Ends the command if there is no usable kubeconfig. The cluster is not contacted yet."""
+    from ekshealth.cli.connection import Connection
+    from ekshealth.observe.kube.credentials import Credentials, NoCluster
+
+    try:
+        return Connection(Credentials(kubeconfig, context), profile)
+    except NoCluster as error:
+        stop(str(error))

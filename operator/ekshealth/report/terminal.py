@@ -1,0 +1,75 @@
+"""Text for a terminal. It reads the same without colour, and nothing written to it can act as an escape."""
+
+import textwrap
+from collections.abc import Iterable
+from enum import Enum
+
+from ekshealth.text import printable
+
+_NARROWEST = 40
+
+
+class Style(Enum):
+    PLAIN = ""
+    BOLD = "1"
+    DIM = "2"
+    BAD = "1;31"
+    RISKY = "1;33"
+    GOOD = "1;32"
+    NOTE = "1;34"
+    OLD = "31"
+    NEW = "32"
+    PASTE = "36"
+
+
+Span = tuple[str, Style]
+
+
+class Page:
+    def __init__(self, width: int = 80, colour: bool = False) -> None:
+        self.width = max(width, _NARROWEST)
+        self._colour = colour
+        self._lines: list[str] = []
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines).rstrip("\n")
+
+    def line(self, *spans: Span) -> None:
+        """One line, however long."""
+        self._lines.append("".join(self._painted(text, style) for text, style in spans if text))
+
+    def _painted(self, text: str, style: Style) -> str:
+        safe = printable(text).replace("\n", "\\n")
+        return f"\x1b[{style.value}m{safe}\x1b[0m" if self._colour and style.value and safe.strip() else safe
+
+    def gap(self) -> None:
+        if self._lines and self._lines[-1]:
+            self._lines.append("")
+
+    def paragraph(self, text: str, style: Style = Style.PLAIN, lead: Span = ("", Style.PLAIN), hang: int = 0) -> None:
+        """Wrapped beside `lead`. An image, an ARN or a path is never split, so that it can be copied."""
+        indent = len(lead[0])
+        lines = textwrap.wrap(
+            printable(text),
+            max(self.width - indent, 20),
+            subsequent_indent=" " * hang,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for line in lines:
+            self.line(lead, (line, style))
+            lead = (" " * indent, Style.PLAIN)
+
+    def field(self, label: str, *texts: str, style: Style = Style.PLAIN) -> None:
+        """A labelled paragraph, or a labelled list of them."""
+        bullet = "- " if len(texts) > 1 else ""
+        for text in texts:
+            self.paragraph(bullet + text, style, (f"  {label:<10}", Style.DIM), hang=len(bullet))
+            label = ""
+
+    def paste(self, lines: Iterable[str]) -> None:
+        """Neither wrapped nor indented, since either could change what a shell or a YAML parser makes of them."""
+        self.gap()
+        for line in lines:
+            self.line((line, Style.PASTE))
+        self.gap()
