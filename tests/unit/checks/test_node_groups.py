@@ -1,6 +1,7 @@
 import pytest
 
 from ekshealth.api.status import Family
+from ekshealth.observe.aws.addon_versions import Offer, OfferedVersions
 from ekshealth.observe.aws.eks import DescribeNodeGroup, HealthIssue, ListNodeGroups, NodeGroup
 from ekshealth.observe.kube.version import VersionSince
 from ekshealth.observe.questions import Unread, Why
@@ -79,6 +80,14 @@ def test_r49_kube_proxy_left_behind(server, tag, severities):
     world = World(version=server)
     kube_proxy(world, tag)
     assert verdicts(world) == [("VersionSkew", severity) for severity in severities]
+
+
+def test_r49_the_suggested_version_comes_from_aws():
+    world = World()
+    kube_proxy(world, "v1.21.14")
+    assert "eksbuild" not in faults(world)[0].hint
+    world.answers[OfferedVersions("kube-proxy", "1.34")] = Offer(frozenset(), "v1.34.0-eksbuild.4")
+    assert "v1.34.0-eksbuild.4" in faults(world)[0].hint
 
 
 def test_a_parked_kube_proxy_may_be_any_age():

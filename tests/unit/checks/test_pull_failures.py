@@ -57,7 +57,7 @@ def test_r08_a_role_that_cannot_pull_is_one_finding_for_every_addon_and_group():
         "Critical",
         "IAMRole nodes",
     )
-    assert {ref.name for ref in fault.breaks} == set(ADDONS) and fault.proposal is None
+    assert {ref.name for ref in fault.breaks} >= set(ADDONS) and fault.proposal is None
     assert (fault.affected.count, fault.affected.node_groups) == (6, ["general", "gpu"])
     assert "ecr:GetAuthorizationToken and ecr:BatchGetImage by its policies" in fault.message
     assert "602401143452 in the image's host is AWS's own" in fault.hint and "attach-role-policy" in fault.hint

@@ -1,11 +1,12 @@
 """Pulls that the registry refuses: whose role does the pulling, and what IAM says of it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ekshealth.api.status import ObjectRef
 from ekshealth.checks.faults import Fault
-from ekshealth.checks.images.failures import Failure, fault_of, grouped, victims
+from ekshealth.checks.images.failures import Failure, grouped
+from ekshealth.checks.images.findings import fault_of, victims
 from ekshealth.checks.roles import node_role, role_name, word_refusal
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.images import IMAGE_PULL_UNAUTHORIZED
@@ -116,16 +117,14 @@ def refused_roles(scan: Scan, refused: Sequence[Access]) -> Iterator[Fault]:
         evidence = list(refusal.evidence)
         if TOKEN not in refusal.actions and any(failure.cause is PullCause.NO_CREDENTIALS for failure in failures):
             evidence.append(f"{TOKEN} is allowed, yet a node got no token: something else is wrong as well")
-        places = listed(access.place for access in sharing)
-        yield fault_of(
-            scan,
-            IMAGE_PULL_UNAUTHORIZED,
-            ObjectRef(kind="IAMRole", name=role_name(role)),
-            failures,
-            f"Images of {victims(failures)} do not pull in {places}: {refusal.summary}.",
-            "\n".join((f"{refusal.advice} {_who_pulls(failures)} {_RETRY}", *refusal.commands)),
-            evidence,
-        )
+        places, role_ref = listed(access.place for access in sharing), ObjectRef(kind="IAMRole", name=role_name(role))
+        # A runner gets a finding of its own, which outlives its pod, unless the role's is there to take it in.
+        for runner, alike in grouped(failures, lambda f: f.subject.ref if f.subject.is_runner else None).items():
+            message = f"Images of {victims(alike)} do not pull in {places}: {refusal.summary}."
+            hint = "\n".join((f"{refusal.advice} {_who_pulls(alike)} {_RETRY}", *refusal.commands))
+            fault = fault_of(scan, IMAGE_PULL_UNAUTHORIZED, runner or role_ref, alike, message, hint, evidence)
+            link = ObjectRef(kind="PullsAs", name=role)
+            yield replace(fault, follows=(link,)) if runner else replace(fault, breaks=(*fault.breaks, link))
 
 
 def unexplained_refusal(scan: Scan, subject: ObjectRef, failures: list[Failure], asked: Sequence[Access]) -> Fault:

@@ -2,18 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import lru_cache
 from typing import TypeVar
 
 from ekshealth.api.status import Family, ObjectRef, Severity
-from ekshealth.checks.faults import Fault
 from ekshealth.checks.images.history import has_current_image
 from ekshealth.checks.images.registry import foreign_host
+from ekshealth.checks.images.runners import is_declared, never_started, runner_ref, sound_job_since
 from ekshealth.checks.scan import Scan
-from ekshealth.codes.entry import Code
 from ekshealth.eks.images import Image, parse_image
 from ekshealth.eks.pulls import PullCause, classify, image_in, summarise
 from ekshealth.eks.registries import addon_registry
@@ -21,7 +19,6 @@ from ekshealth.observe.kinds import WORKLOAD_KINDS
 from ekshealth.observe.records.pods import ContainerStatus, Pod
 from ekshealth.observe.records.workloads import Workload
 from ekshealth.observe.snapshot import ObjectKey
-from ekshealth.text import counted, listed
 
 K = TypeVar("K", bound=Hashable)
 
@@ -29,7 +26,12 @@ _KINDS = {kind.name: kind for kind in WORKLOAD_KINDS}
 _BARE_BACK_OFF = re.compile(r'(Back-off pulling image "[^"]*")?')
 # Evidence is also the memory of a cause, for when the pod has stopped telling it.
 _EVIDENCE_LINE = re.compile(r"(?P<image>\S+) \((?P<cause>[A-Za-z]+)\): (?P<words>.+)")
-_IMAGES_SHOWN = 8
+_NOT_THE_JOBS_DOING = {
+    PullCause.NO_CREDENTIALS,
+    PullCause.FORBIDDEN,
+    PullCause.LAYER_STORE_REFUSED,
+    *(cause for cause in PullCause if cause.unreachable),
+}
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,18 @@ class Failure:
     container: str
     reference: str
     reading: Reading
+    ended: bool = False
+    """The job is over, so there is no grace period to wait out."""
 
     @property
     def cause(self) -> PullCause:
         return self.reading.cause
+
+    @property
+    def severity(self) -> Severity:
+        """A job names its own images, so a typo in one pipeline must page nobody."""
+        job_may_be_at_fault = not self.image.ecr or self.cause not in _NOT_THE_JOBS_DOING
+        return Severity.WARNING if self.subject.is_runner and job_may_be_at_fault else self.subject.severity
 
     @property
     def image(self) -> Image:
@@ -102,6 +112,8 @@ def pull_failures(scan: Scan) -> list[Failure]:
         failing = [(pod, status) for pod in pods for status in pod.statuses if status.failing_to_pull]
         if failing:
             failures += _of_workload(scan, key, failing)
+    for pod in scan.snapshot.ended_pods:
+        failures += _of_ended_job(scan, pod)
     failures.sort(key=lambda failure: (failure.pod.namespace, failure.pod.name, failure.container))
     return _with_causes_filled_in(scan, failures)
 
@@ -112,12 +124,32 @@ def _of_workload(scan: Scan, key: ObjectKey | None, failing: list[tuple[Pod, Con
         workload = workload_at(scan, key)
     shared = Subject(workload.ref, scan.severity(workload), workload, workload.is_addon) if workload else None
     for pod, status in failing:
-        subject = shared or _loose_subject(pod)
+        subject = _runner_subject(scan, pod) or shared or _loose_subject(pod)
         container = pod.spec.container(status.name)
         if not container or not (subject.watched or _from_addon_registry(container.image)):
             continue
         if scan.covers(pod.namespace) and (not workload or _still_matters(scan, workload, pod, status.name)):
             yield Failure(subject, pod, status.name, container.image, _read(scan, pod, status, container.image))
+
+
+def _runner_subject(scan: Scan, pod: Pod) -> Subject | None:
+    runner = runner_ref(scan, pod)
+    if runner is None:
+        return None
+    return Subject(runner, Severity.CRITICAL if is_declared(scan, runner) else Severity.WARNING, watched=True)
+
+
+def _of_ended_job(scan: Scan, pod: Pod) -> Iterator[Failure]:
+    unstarted = [status for status in pod.statuses if never_started(status)]
+    subject = _runner_subject(scan, pod) if unstarted and scan.covers(pod.namespace) else None
+    if subject is None:
+        return
+    for status in unstarted:
+        container = pod.spec.container(status.name)
+        reading = _read(scan, pod, status, container.image) if container else NO_CAUSE_YET
+        failed = status.failing_to_pull or reading is not NO_CAUSE_YET
+        if container and failed and not sound_job_since(scan, subject.ref, pod.created or scan.now):
+            yield Failure(subject, pod, status.name, container.image, reading, ended=True)
 
 
 def _loose_subject(pod: Pod) -> Subject:
@@ -151,7 +183,7 @@ def read_message(message: str) -> Reading:
 
 
 def _read(scan: Scan, pod: Pod, status: ContainerStatus, reference: str) -> Reading:
-    reading = read_message(status.state.waiting.message if status.state.waiting else "")
+    reading = read_message(status.state.waiting.message if status.state.waiting and status.failing_to_pull else "")
     if reading is NO_CAUSE_YET:
         with scan.part("Why images do not pull"):
             for event in scan.events_of(pod):
@@ -176,42 +208,3 @@ def _with_causes_filled_in(scan: Scan, failures: list[Failure]) -> list[Failure]
         else failure
         for failure in failures
     ]
-
-
-def began(failures: Iterable[Failure]) -> datetime | None:
-    return min((failure.pod.since for failure in failures if failure.pod.since), default=None)
-
-
-def victims(failures: Iterable[Failure]) -> str:
-    return listed(sorted({failure.subject.ref.name for failure in failures}))
-
-
-def fault_of(
-    scan: Scan,
-    code: Code,
-    subject: ObjectRef,
-    failures: Sequence[Failure],
-    message: str,
-    hint: str,
-    evidence: Iterable[str] = (),
-) -> Fault:
-    """One finding for `failures`, as severe as the worst of them."""
-    subjects = {failure.subject for failure in failures}
-    # One line for each image and cause, however the words differ between pods.
-    lines = sorted(
-        f"{reference} ({cause}): {min(failure.reading.words for failure in alike)}"
-        for (reference, cause), alike in grouped(failures, lambda failure: (failure.reference, failure.cause)).items()
-    )
-    if len(lines) > _IMAGES_SHOWN:
-        lines[_IMAGES_SHOWN:] = [f"and {counted(len(lines) - _IMAGES_SHOWN, 'more image')}"]
-    return Fault(
-        code,
-        min((one.severity for one in subjects), key=lambda severity: severity.rank),
-        subject,
-        message,
-        hint=hint,
-        evidence=(*lines, *evidence),
-        affected=scan.affected_pods({(f.pod.namespace, f.pod.name): f.pod for f in failures}.values()),
-        since=began(failures),
-        breaks=tuple(sorted({one.ref for one in subjects if not one.is_runner}, key=str)),
-    )

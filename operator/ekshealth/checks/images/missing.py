@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from ekshealth.api.spec import Action
 from ekshealth.checks.faults import Fault
-from ekshealth.checks.images.failures import Failure, fault_of
+from ekshealth.checks.images.failures import Failure
+from ekshealth.checks.images.findings import fault_of
 from ekshealth.checks.images.history import revision_name, revisions_of
-from ekshealth.checks.nodes.skew import addon_versions_command, describe_skew
+from ekshealth.checks.nodes.skew import describe_skew, offered_version
 from ekshealth.checks.owners import at_the_source
 from ekshealth.checks.proposals import Proposal, image_patch
 from ekshealth.checks.scan import Scan
@@ -68,7 +69,7 @@ def _tag_hint(scan: Scan, workload: Workload, image: Image, proposal: Proposal |
         hint += " Until then every new node is without this pod."
     hint += at_the_source(scan, workload, "the image's tag", workload.managed_addon, "update the add-on, not the image")
     if workload.managed_addon and (version := scan.previous.cluster.version):
-        hint += f"\n{addon_versions_command(workload.managed_addon, version)}"
+        hint += offered_version(scan, workload.managed_addon, version)
     return hint
 
 

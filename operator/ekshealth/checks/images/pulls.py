@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from ekshealth.api.status import ObjectRef
 from ekshealth.checks.faults import Fault
 from ekshealth.checks.images.access import Access, pull_access, refused_roles, unexplained_refusal
-from ekshealth.checks.images.failures import Failure, began, fault_of, grouped, is_foreign, pull_failures, victims
+from ekshealth.checks.images.failures import Failure, grouped, is_foreign, pull_failures
+from ekshealth.checks.images.findings import began, fault_of, victims
 from ekshealth.checks.images.missing import missing_image
+from ekshealth.checks.images.runners import remembered
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.images import IMAGE_PULL_FAILED, REGISTRY_UNREACHABLE, WRONG_ARCHITECTURE, WRONG_REGISTRY
 from ekshealth.eks.pulls import PullCause
@@ -40,7 +42,16 @@ _OTHER_ADVICE = {
 
 
 def failed_pulls(scan: Scan) -> Iterator[Fault]:
-    failures = _lasting(scan, pull_failures(scan))
+    faults: dict[tuple[str, ObjectRef], Fault] = {}
+    with scan.part():
+        for fault in _by_cause(scan, _lasting(scan, pull_failures(scan))):
+            # One runner can be refused in two ways. The one that IAM explains comes first.
+            faults.setdefault(fault.key, fault)
+    yield from faults.values()
+    yield from remembered(scan, list(faults.values()))
+
+
+def _by_cause(scan: Scan, failures: list[Failure]) -> Iterator[Fault]:
     foreign = [failure for failure in failures if is_foreign(scan, failure.reference)]
     yield from _strays(scan, foreign)
     by_sort = grouped((failure for failure in failures if not is_foreign(scan, failure.reference)), _sort)
@@ -59,7 +70,8 @@ def _sort(failure: Failure) -> str:
 def _lasting(scan: Scan, failures: list[Failure]) -> list[Failure]:
     """Once one pod has had a cause for longer than the grace period, every pod that shares it counts."""
     alike = grouped(failures, lambda failure: (failure.host, failure.cause))
-    return [failure for sharing in alike.values() if scan.outlasted(began(sharing)) for failure in sharing]
+    lasting = [some for some in alike.values() if any(one.ended for one in some) or scan.outlasted(began(some))]
+    return [failure for some in lasting for failure in some]
 
 
 def _between_node_and_registry(scan: Scan, failures: list[Failure]) -> Iterator[Fault]:

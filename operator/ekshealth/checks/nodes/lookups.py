@@ -15,7 +15,7 @@ from ekshealth.checks.scan import Scan
 from ekshealth.codes.nodes import AMI_LOOKUP_INVALID, VERSION_SKEW
 from ekshealth.eks.amis import AMI_TYPES, ParameterJudgement, judge_parameter, meant_type, parameter_for
 from ekshealth.eks.versions import Minor, Skew, judge_skew
-from ekshealth.observe.aws.amis import PUBLIC_PREFIX, ImageListed, PublicParameter
+from ekshealth.observe.aws.amis import PUBLIC_PREFIX, ImageListed, Parameter, PublicParameter
 from ekshealth.observe.questions import Unread
 
 # SSM answers any other character with a validation error, which would pass for a failing source.
@@ -34,7 +34,7 @@ def declared_lookups(scan: Scan) -> Iterator[Fault | ResolvedAMI]:
 def look_up(scan: Scan, lookup: AMILookup) -> Iterator[Fault | ResolvedAMI]:
     """Its faults, and the AMI that it names or, if it is misspelt, was meant to name."""
     if lookup.parameter:
-        yield from judge_path(scan, lookup.parameter)
+        yield from _judge_path(scan, lookup.parameter)
         return
     written = lookup.ami_type or ""
     meant = meant_type(written)
@@ -44,22 +44,21 @@ def look_up(scan: Scan, lookup: AMILookup) -> Iterator[Fault | ResolvedAMI]:
     elif written not in AMI_TYPES:
         yield _invalid(written, f"The amiType {written} should be {meant.name}.", f"Write {meant.name}.")
     else:
-        yield from judge_path(scan, parameter_for(written, lookup.version or control_plane(scan)) or "")
+        yield from _judge_path(scan, parameter_for(written, lookup.version or control_plane(scan)) or "")
 
 
-def judge_path(scan: Scan, path: str, version: Minor | None = None) -> Iterator[Fault | ResolvedAMI]:
-    """`version` stands in for the cluster's."""
-    judged = judge_parameter(path)
+def _judge_path(scan: Scan, path: str) -> Iterator[Fault | ResolvedAMI]:
+    judged, version = judge_parameter(path), None
     if not judged.ok:
         with scan.part("The cluster's version, for the right AMI path"):
-            version = version or control_plane(scan)
+            version = control_plane(scan)
         yield from _malformed(scan, path, judge_parameter(path, version))
         return
     if odd := _NOT_IN_A_NAME.search(path):
         yield _invalid(path, f"The path holds {odd[0]!r}, which no SSM parameter's name can.", "Correct the path.")
         return
     with suppress(Unread):  # a sound path needs no cluster
-        version = version or control_plane(scan)
+        version = control_plane(scan)
     yield from _resolve(scan, path, judged)
     if version and judged.version:
         yield from _outlook(path, judged, judged.version, version)
@@ -83,12 +82,15 @@ def _malformed(scan: Scan, path: str, judged: ParameterJudgement) -> Iterator[Fa
                 "Amazon Linux 2 has no images for this version. This path is for AL2023, whose user data is a "
                 f"NodeConfig and not a call to bootstrap.sh:\n{judged.corrected}"
             )
-        with scan.part(f"The AMI behind {judged.corrected}"):
-            if found := scan.ask(PublicParameter(judged.corrected)):
-                yield ResolvedAMI(parameter=judged.corrected, image_id=found.image_id)
-                evidence += [f"{judged.corrected} names {found.image_id}"] if found.image_id else []
-            else:
-                evidence.append(f"SSM has no {judged.corrected} in this region either")
+        found: Parameter | None = Parameter(image_id=None)
+        if judged.corrected.startswith(PUBLIC_PREFIX):
+            with scan.part(f"The AMI behind {judged.corrected}"):
+                found = scan.ask(PublicParameter(judged.corrected))
+        if found is None:
+            evidence.append("SSM does not have the corrected path either, in this region")
+        else:
+            yield ResolvedAMI(parameter=judged.corrected, image_id=found.image_id)
+            evidence += [f"the corrected path names {found.image_id}"] if found.image_id else []
     yield _invalid(path, f"{judged.reason[0].upper()}{judged.reason[1:]}.", hint, *evidence)
 
 

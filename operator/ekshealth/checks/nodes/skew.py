@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from ekshealth.api.status import Severity
 from ekshealth.checks.faults import Fault, Sound
@@ -10,7 +11,9 @@ from ekshealth.checks.owners import at_the_source
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.nodes import VERSION_SKEW
 from ekshealth.eks.versions import Minor, Skew, allowed_lag, judge_skew, minor_of_image, parse_minor
+from ekshealth.observe.aws.addon_versions import OfferedVersions
 from ekshealth.observe.kinds import DAEMON_SETS
+from ekshealth.observe.questions import Unread
 from ekshealth.observe.records.cluster import Node
 from ekshealth.text import command, counted
 
@@ -35,10 +38,15 @@ def describe_skew(component: Minor, server: Minor) -> str:
     return f"{behind}; {'only' if skew is Skew.BEYOND else 'up to'} {allowed_lag(component)} are allowed"
 
 
-def addon_versions_command(addon: str, version: Minor | str) -> str:
+def offered_version(scan: Scan, addon: str, version: Minor | str) -> str:
+    """The end of a hint: AWS's default version of the add-on if AWS answers, and the command that lists them all."""
+    default = None
+    with suppress(Unread):
+        default = scan.ask(OfferedVersions(addon, str(version))).default
+    named = f" AWS's default version of {addon} for {version} is {default}." if default else ""
     selection = ("--addon-name", addon, "--kubernetes-version", str(version))
     query = ("--query", "addons[].addonVersions[].addonVersion")
-    return command("aws", "eks", "describe-addon-versions", *selection, *query)
+    return f"{named}\n{command('aws', 'eks', 'describe-addon-versions', *selection, *query)}"
 
 
 def kubelet_skew(scan: Scan) -> Iterator[Fault | Sound]:
@@ -116,12 +124,12 @@ def kube_proxy_skew(scan: Scan) -> Iterator[Fault]:
     if skew is Skew.WITHIN:
         return
     source = at_the_source(scan, proxy, "the image's tag", "kube-proxy", "update the add-on, not the image")
-    listing = addon_versions_command("kube-proxy", server)
+    listing = offered_version(scan, "kube-proxy", server)
     yield Fault(
         VERSION_SKEW,
         _SEVERITIES[skew],
         proxy.ref,
         f"kube-proxy {version} is {describe_skew(version, server)}.",
-        hint=f"Move it to a version that AWS lists for {server}.{source}\n{listing}",
+        hint=f"Move it to a version that AWS lists for {server}.{source}{listing}",
         evidence=(f"image: {image}",),
     )

@@ -1,0 +1,74 @@
+"""Pull failures of CI jobs. A runner deletes such a pod within seconds, so the last report is the memory."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import chain
+
+from ekshealth.api.status import Family, Finding, ObjectRef
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.identity.exposure import MEMORY
+from ekshealth.checks.identity.jobs import RUNNER, Job, declared_ref
+from ekshealth.checks.identity.pods import _runner_of as runner_of
+from ekshealth.checks.scan import Scan
+from ekshealth.codes import CATALOGUE
+from ekshealth.eks.runners import SYSTEM_NAMES
+from ekshealth.observe.kinds import PODS
+from ekshealth.observe.records.pods import ContainerStatus, Pod
+
+
+def runner_ref(scan: Scan, pod: Pod) -> ObjectRef | None:
+    """None unless it is a job pod."""
+    found = runner_of(scan, pod)
+    if found is None:
+        return None
+    namespace, name = Job(pod, *found).runner
+    return ObjectRef(kind=RUNNER, namespace=namespace, name=name)
+
+
+def is_declared(scan: Scan, runner: ObjectRef) -> bool:
+    return runner in map(declared_ref, scan.spec.runners)
+
+
+def never_started(status: ContainerStatus) -> bool:
+    """When a pod is deleted, the kubelet reports even the containers that it never started as terminated."""
+    ended = status.state.terminated
+    return not status.has_run or bool(ended and ended.reason == "ContainerStatusUnknown" and not status.restart_count)
+
+
+def sound_job_since(scan: Scan, runner: ObjectRef, moment: datetime) -> bool:
+    """Whether a job that is no older than `moment` got all its images."""
+    return any(
+        pod.statuses and not any(map(never_started, pod.statuses)) and runner_ref(scan, pod) == runner
+        for pod in chain(scan.snapshot.ended_pods, scan.all(PODS))
+        if runner.namespace in (None, pod.namespace) and pod.created and pod.created >= moment
+    )
+
+
+def remembered(scan: Scan, current: Sequence[Fault]) -> Iterator[Fault]:
+    """What earlier jobs showed, until a later one is sound or a day has passed."""
+    for finding in scan.previous.findings:
+        if finding.family is Family.IMAGES and finding.object.kind == RUNNER and _stands(scan, finding, current):
+            yield Fault(
+                CATALOGUE[finding.code],
+                finding.severity,
+                finding.object,
+                finding.message,
+                hint=finding.hint,
+                evidence=tuple(finding.evidence),
+                affected=finding.affected,
+                since=finding.since,
+                last_seen=finding.last_seen,
+            )
+
+
+def _stands(scan: Scan, finding: Finding, current: Sequence[Fault]) -> bool:
+    runner, seen = finding.object, finding.last_seen or finding.since
+    if finding.code not in CATALOGUE or not (runner.name in SYSTEM_NAMES or is_declared(scan, runner)):
+        return False
+    # The same job under another code means that its cause has become known, or has changed.
+    if any(one.object == runner and (one.code.name == finding.code or one.last_seen == seen) for one in current):
+        return False
+    with scan.part(f"The jobs of {runner}"):
+        if sound_job_since(scan, runner, seen):
+            return False
+    return not scan.passed(seen + MEMORY)

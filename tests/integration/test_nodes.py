@@ -1,0 +1,55 @@
+"""AMI look-ups, node groups and versions, against the API server and boto3."""
+
+import json
+
+from ekshealth.sandbox.incidents import undefined_version
+
+NODE_CLASSES = {
+    "apiVersion": "apiextensions.k8s.io/v1",
+    "kind": "CustomResourceDefinition",
+    "metadata": {"name": "ec2nodeclasses.karpenter.k8s.aws"},
+    "spec": {
+        "group": "karpenter.k8s.aws",
+        "scope": "Cluster",
+        "names": {"kind": "EC2NodeClass", "plural": "ec2nodeclasses"},
+        "versions": [
+            {
+                "name": "v1",
+                "served": True,
+                "storage": True,
+                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
+            }
+        ],
+    },
+}
+NODE_CLASS = {
+    "apiVersion": "karpenter.k8s.aws/v1",
+    "kind": "EC2NodeClass",
+    "metadata": {"name": "default"},
+    "spec": {"amiSelectorTerms": [{"alias": "al2023@v20200101"}]},
+}
+
+
+def right_path(box):
+    return (
+        f"/aws/service/eks/optimized-ami/{box.cluster.version}/amazon-linux-2023/x86_64/standard/recommended/image_id"
+    )
+
+
+def test_r43_the_undefined_version_then_r47_r48_and_r49(box, operator):
+    operator.start(undefined_version.SPEC)
+    undefined_version.cause(box)
+    assert "'undefined'" in operator.finding("AMILookupInvalid")["message"]
+    undefined_version.cure(box)
+    path = right_path(box)
+    assert operator.healed()["amis"] == [{"parameter": path, "imageId": box.aws.ssm.parameters[path]}]
+
+    box.kubectl("apply", "-f", "-", stdin=json.dumps(NODE_CLASSES))
+    box.kubectl("wait", "--for=condition=Established", "crd/ec2nodeclasses.karpenter.k8s.aws")
+    box.kubectl("apply", "-f", "-", stdin=json.dumps(NODE_CLASS))
+    box.aws.eks.add_nodegroup("new", issues={"NodeCreationFailure": "Instances failed to join the kubernetes cluster"})
+    box.set_image("DaemonSet", "kube-proxy", "kube-system", "kube-proxy", f"{box.registry}/eks/kube-proxy:v1.99.0")
+    operator.recheck()
+    expected = {("AMILookupInvalid", "default"), ("NodeGroupUnhealthy", "new"), ("VersionSkew", "kube-proxy")}
+    operator.wait(lambda s: {(f["code"], f["object"]["name"]) for f in s["findings"]} == expected, "three findings")
+    assert operator.writes() == []

@@ -1,0 +1,72 @@
+"""Images that do not pull though their registry is right."""
+
+from ekshealth.observe.aws.client import Aws
+from ekshealth.observe.aws.fargate import ExecutionRole
+from ekshealth.observe.aws.simulator import Decision, Layer, Simulate
+from ekshealth.sandbox import podstatus
+from ekshealth.sandbox.aws import policy
+from ekshealth.sandbox.incidents import pull_refused
+
+
+def test_r08_a_role_that_cannot_pull_is_one_finding_until_its_hint_is_followed(box, operator):
+    pull_refused.cause(box)
+    operator.start(pull_refused.SPEC)
+
+    def only_the_role(status):
+        return [f["object"]["kind"] for f in status["findings"]] == ["IAMRole"] and status["findings"][0]
+
+    finding = operator.wait(only_the_role, "one finding, on the role")
+    assert (finding["code"], finding["severity"]) == ("ImagePullUnauthorized", "Critical")
+    assert "aws-node, coredns and kube-proxy" in finding["message"] and "repair" not in finding
+    assert finding["hint"].splitlines()[1:] == [
+        f"aws iam attach-role-policy --role-name {box.aws.node_role} "
+        f"--policy-arn {box.aws.managed_policy_arn(pull_refused.POLICY)}"
+    ]
+    pull_refused.cure(box)
+    operator.healed()
+    assert operator.writes() == []
+
+
+def test_r05_missing_tags_are_rolled_back_once_that_is_switched_on(box, operator):
+    def image_of(kind, name):
+        return box.kube.get(kind, name, "kube-system")["spec"]["template"]["spec"]["containers"][0]["image"]
+
+    before = {
+        (kind, name): image_of(kind, name) for kind, name in (("DaemonSet", "kube-proxy"), ("Deployment", "coredns"))
+    }
+    box.kubelets.fail_pull(podstatus.NOT_FOUND, image="*-minimal-*", ago=600)
+    for (kind, name), image in before.items():
+        box.set_image(kind, name, "kube-system", name, image.replace("-eksbuild", "-minimal-eksbuild"))
+    operator.start()
+    operator.wait(
+        lambda status: (
+            [(f["code"], f.get("repair", {}).get("reason")) for f in status["findings"]]
+            == [("ImageNotFound", "Disabled")] * 2
+        ),
+        "two findings whose repair is held",
+    )
+    assert operator.writes() == []
+
+    operator.apply({"repairs": {"enable": ["RollBackImage"]}})
+    history = operator.healed()["repairHistory"]
+    assert [(record["action"], record["result"]) for record in history] == [("RollBackImage", "Succeeded")] * 2
+    assert {key: image_of(*key) for key in before} == before
+
+
+def test_r07_the_simulator_names_each_layer_across_pages(box, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", box.aws.url)
+    aws = Aws(box.region, "prod")
+    role = box.aws.role("pods", {"Principal": {"Service": "eks.amazonaws.com"}, "Action": "sts:AssumeRole"})
+    box.aws.eks.add_fargate_profile("system", role, "kube-system")
+    assert (ExecutionRole("system").ask(aws), ExecutionRole("gone").ask(aws)) == (role, None)
+
+    box.aws.simulator.page_size = 1
+    box.aws.set_boundary("pods", policy(["ecr:BatchGetImage"]))
+    box.aws.set_scp(policy(deny=["ecr:GetDownloadUrlForLayer"]))
+    actions = ("ecr:BatchGetImage", "ecr:GetAuthorizationToken", "ecr:GetDownloadUrlForLayer")
+    assert Simulate(role, actions).ask(aws) == (
+        Decision(actions[0], Layer.POLICY),
+        Decision(actions[1], Layer.BOUNDARY),
+        Decision(actions[2], Layer.SCP, explicit=True, also_refused_by=Layer.BOUNDARY),
+    )
+    assert Simulate(f"{role}-gone", actions).ask(aws) is None
