@@ -3,13 +3,7 @@
 import shlex
 
 from ekshealth.sandbox import manifests, wait_until
-
-OREGON = "602401143452.dkr.ecr.us-west-2.amazonaws.com"
-AGENT = "amazon/aws-network-policy-agent:v1.1.1"
-
-
-def break_agent(box):
-    box.set_image("DaemonSet", "aws-node", "kube-system", "aws-eks-nodeagent", f"{OREGON}/{AGENT}")
+from tests.support.drifts import AGENT, OREGON, break_agent
 
 
 def test_r01_from_dry_run_to_ready(box, operator):
@@ -64,12 +58,21 @@ def test_every_kind_of_workload_is_repaired_and_a_mirror_is_not(box, operator):
     stray = {"image": f"{OREGON}/eks/tool:v1", "initContainers": [manifests.container("init", f"{OREGON}/eks/init:v2")]}
     box.kube.apply(*(manifests.workload(kind, kind.lower(), namespace, **stray) for kind in kinds))
     box.kube.apply(manifests.workload("Deployment", "mirrored", namespace, image="registry.example/eks/tool:v1"))
+    wait_until(lambda: box.kube.get("Pod", "statefulset-0", namespace), "the StatefulSet's pod")
     operator.start()
     operator.wait(lambda status: len(status["repairHistory"]) == 4, "four repairs")
     for kind in kinds:
         wait_until(lambda kind=kind: OREGON not in str(box.kube.get(kind, kind.lower(), namespace)["spec"]), kind)
         assert str(box.kube.get(kind, kind.lower(), namespace)["spec"]).count(box.registry) == 2
     assert sorted(w.name for w in operator.writes() if w.code == 200) == sorted(kind.lower() for kind in kinds)
+
+    def advice(status):
+        [finding] = status["findings"]
+        return finding["repair"]["message"].partition("Run: kubectl ")[2]
+
+    operator.wait(lambda status: len(status["findings"]) == 1 and advice(status), "the StatefulSet's stuck pod")
+    assert advice(operator.status) == "-n tools delete pod statefulset-0"
+    box.kubectl(*advice(operator.status).split())
     operator.healed()
 
 

@@ -12,7 +12,7 @@ from ekshealth.checks.faults import Fault
 from ekshealth.codes import CATALOGUE
 from ekshealth.observe.snapshot import Snapshot
 from ekshealth.repair.history import History
-from ekshealth.repair.plan import Plan, Planner, subject_of
+from ekshealth.repair.plan import BEING_VERIFIED, Plan, Planner, subject_of
 from ekshealth.repair.verify import Subject, Verifier
 
 
@@ -66,15 +66,13 @@ def assess(
 
 def _being_verified(findings: list[Finding], history: History) -> Iterator[Finding]:
     """A corrected template is not yet a cure, so Ready must not turn True before the pods have recovered."""
-    unsettled = {(r.action, r.object) for r in history if r.open and r.result is not Result.FAILED}
+    unsettled = {(r.action, r.object): r for r in history if r.open and r.result is not Result.FAILED}
     for finding in findings:
         repair = finding.repair
-        if (
-            repair
-            and repair.state is RepairState.APPLIED
-            and (repair.action, repair.target or finding.object) in unsettled
-        ):
-            yield finding
+        record = repair and unsettled.get((repair.action, repair.target or finding.object))
+        if repair and record and repair.state is RepairState.APPLIED:
+            progress = repair.model_copy(update={"message": record.message or BEING_VERIFIED.message})
+            yield finding.model_copy(update={"repair": progress})
 
 
 def _as_fault(finding: Finding) -> Fault:

@@ -1,7 +1,7 @@
 """Decides what became of the repairs that were made."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -15,7 +15,8 @@ from ekshealth.observe.kinds import REPAIRABLE
 from ekshealth.observe.kube.lookups import GetObject
 from ekshealth.observe.questions import Unread
 from ekshealth.observe.records.meta import Repairable
-from ekshealth.observe.records.workloads import Workload
+from ekshealth.observe.records.pods import Pod
+from ekshealth.observe.records.workloads import StatefulSet, Workload
 from ekshealth.observe.snapshot import Snapshot
 from ekshealth.repair.history import (
     CONTEST_WINDOW,
@@ -25,7 +26,7 @@ from ekshealth.repair.history import (
     made,
     revision_of,
 )
-from ekshealth.text import counted
+from ekshealth.text import command, counted
 
 Subject = tuple[str, ObjectRef]
 """An action and its target."""
@@ -116,10 +117,11 @@ class Verifier:
         if workload.up_to_date and workload.available >= workload.desired and cured:
             return closed(record, Result.SUCCEEDED, f"Rolled out: {available}.")
         patience = self.resource.spec.repairs.time_to_verify
-        if not self._passed(record.time + patience):
-            return record
-
         pods = self.snapshot.pods_by_workload.get((workload.kind, workload.namespace, workload.name), ())
+        blocked = _blocked_by_old_pod(record, workload, pods)
+        if not self._passed(record.time + patience):
+            return record.model_copy(update={"message": blocked})
+
         new = [pod for pod in pods if pod.active and pod.created and pod.created >= record.time]
         working = any(pod.ready for pod in new)
         stuck_since = self.snapshot.now - min(self.resource.spec.grace, patience / 2)
@@ -133,7 +135,7 @@ class Verifier:
             message = f"It left {available}, down from {record.available_before}."
             return self._settle_undo(record.model_copy(update=failed | {"message": message, "undone": False}), True)
         message = f"{'The fault remains' if working else 'No new pod became ready in time'}, with {available}."
-        return closed(record, Result.FAILED, message, epoch=self.resource.epoch)
+        return closed(record, Result.FAILED, blocked or message, epoch=self.resource.epoch)
 
     def _with_relapses(self, history: list[RepairRecord]) -> list[RepairRecord]:
         """Marks each success whose fault is back, and latches what has been reverted too often."""
@@ -150,6 +152,17 @@ class Verifier:
             if reverts >= REVERTS_TOLERATED:
                 history[newest] = record.model_copy(update={"contested": True})
         return history
+
+
+def _blocked_by_old_pod(record: RepairRecord, workload: Workload, pods: Sequence[Pod]) -> str | None:
+    """An ordered StatefulSet waits for a broken pod for ever, and ekshealth deletes no pod of a user's."""
+    if not isinstance(workload, StatefulSet) or workload.spec.pod_management_policy != "OrderedReady":
+        return None
+    old = [pod.name for pod in pods if pod.active and not pod.ready and pod.created and pod.created <= record.time]
+    if workload.up_to_date or not old:
+        return None
+    delete = command("kubectl", "-n", workload.namespace, "delete", "pod", *sorted(old)[:5])
+    return f"The template is changed, but a StatefulSet does not replace a pod that is not ready. Run: {delete}"
 
 
 def _never_made(record: RepairRecord, target: Repairable | None) -> bool:

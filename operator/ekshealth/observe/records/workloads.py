@@ -95,6 +95,7 @@ class WorkloadSpec(Part, frozen=True):
     job_template: JobTemplate | None = None
     replicas: int = 1
     paused: bool = False
+    pod_management_policy: str = "OrderedReady"
     update_strategy: UpdateStrategy | None = None
 
 
