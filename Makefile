@@ -11,6 +11,7 @@ demo: $(INSTALLED)
 
 # Integration tests mostly wait, so there are more workers than a small machine has cores.
 test: $(INSTALLED)
+	@$(BIN)/python -m compileall -q operator
 	$(BIN)/pytest -q -n 3 --dist worksteal -m "not slow"
 
 lint: $(INSTALLED)

@@ -116,6 +116,7 @@ spec:
                 maxItems: 100
                 type: array
               cluster:
+                default: {}
                 description: Which EKS cluster this is.
                 properties:
                   name:
@@ -132,6 +133,7 @@ spec:
                     type: string
                 type: object
               dns:
+                default: {}
                 description: How cluster DNS is set up.
                 properties:
                   allowed:
@@ -150,6 +152,7 @@ spec:
                       resolver. Works only inside a cluster.
                     type: boolean
                   service:
+                    default: {}
                     description: The Service whose address pods should use as their
                       resolver.
                     properties:
@@ -226,6 +229,7 @@ spec:
                 - message: must be at least 1s, written like 90s or 5m
                   rule: duration(self) >= duration('1s')
               namespaces:
+                default: {}
                 description: Which namespaces are reported on and repaired.
                 properties:
                   exclude:
@@ -247,6 +251,7 @@ spec:
                     type: array
                 type: object
               repairs:
+                default: {}
                 description: What may be changed, and how often.
                 properties:
                   disable:

@@ -47,7 +47,7 @@ class Replica:
     def get(self, path):
         return urllib3.request("GET", f"http://127.0.0.1:{self.port}{path}", retries=False)
 
-    def metric(self, name, **labels):
+    def metric(self, name, /, **labels):
         """The samples of one metric that have these labels."""
         families = text_string_to_metric_families(self.get("/metrics").data.decode())
         return [

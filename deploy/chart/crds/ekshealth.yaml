@@ -90,6 +90,7 @@ spec:
                     description: 'The AWS region. Unset: the nodes'' region label, then AWS_REGION or AWS_DEFAULT_REGION.'
                 type: object
                 description: Which EKS cluster this is.
+                default: {}
               interval:
                 default: 5m
                 description: How often everything is read afresh, such as 90s or 5m. Changes are noticed at once whatever
@@ -131,6 +132,7 @@ spec:
                     type: array
                 type: object
                 description: Which namespaces are reported on and repaired.
+                default: {}
               repairs:
                 properties:
                   mode:
@@ -184,6 +186,7 @@ spec:
                       rule: duration(self) >= duration('1s')
                 type: object
                 description: What may be changed, and how often.
+                default: {}
               serviceAccounts:
                 description: Service accounts that must carry a role annotation.
                 items:
@@ -301,6 +304,7 @@ spec:
                         type: string
                     type: object
                     description: The Service whose address pods should use as their resolver.
+                    default: {}
                   stale:
                     description: Former cluster DNS addresses.
                     items:
@@ -325,6 +329,7 @@ spec:
                     type: boolean
                 type: object
                 description: How cluster DNS is set up.
+                default: {}
               amis:
                 description: AMI look-ups that your infrastructure code relies on.
                 items:

@@ -35,6 +35,15 @@ def schema_of(model: type[Model]) -> Schema:
     return _structural(schema, schema.pop("$defs"))
 
 
+def _spec_schema() -> Schema:
+    """The API server fills in a section's defaults only if the section is there."""
+    schema = schema_of(Spec)
+    sections = [schema, *(field for field in schema["properties"].values() if "properties" in field)]
+    for section in (*sections, schema["properties"]["dns"]["properties"]["service"]):
+        section["default"] = {}
+    return schema
+
+
 def _column(name: str, path: str, kind: str = "string", *, wide: bool = False) -> Schema:
     return {"name": name, "type": kind, "jsonPath": f".status.{path}"} | ({"priority": 1} if wide else {})
 
@@ -58,7 +67,7 @@ def definition() -> Schema:
             "apiVersion": {"type": "string"},
             "kind": {"type": "string"},
             "metadata": {"type": "object"},
-            "spec": schema_of(Spec) | {"default": {}},
+            "spec": _spec_schema(),
             # Without this a new object, whose generation is 1, could look finished.
             "status": schema_of(Status) | {"default": {"observedGeneration": -1}},
         },

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from ekshealth.text import one_line
 
 
-class _Formatter(logging.Formatter):
+class LineFormatter(logging.Formatter):
     def __init__(self, as_json: bool) -> None:
         super().__init__()
         self._as_json = as_json
@@ -25,7 +25,7 @@ class _Formatter(logging.Formatter):
 
 def configure_logging(as_json: bool, level: str) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter(as_json))
+    handler.setFormatter(LineFormatter(as_json))
     # Libraries never log below WARNING: botocore's debug output holds credentials.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("ekshealth").setLevel(level.upper())

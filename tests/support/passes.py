@@ -1,0 +1,124 @@
+"""Runs whole passes on a `World`, with the writes made to its documents."""
+
+import copy
+import json
+from dataclasses import replace
+from datetime import timedelta
+
+from ekshealth.api.resource import EKSHealth
+from ekshealth.api.spec import Spec
+from ekshealth.api.status import Result, Status
+from ekshealth.pipeline import carry_out
+from ekshealth.repair.assessment import assess
+from ekshealth.repair.history import closed, made
+from ekshealth.report.status import status_of
+from tests.support.world import NO_CREDENTIALS, NOW, World, containers_of, ecr
+
+REGION = "us-gov-west-1"
+RIGHT = ecr("013241004608", REGION) + "/eks/tool:v1"
+WRONG = ecr("602401143452", "us-west-2") + "/eks/tool:v1"
+
+
+class Crash(Exception):
+    pass
+
+
+def merge(document, patch):
+    """A strategic merge, as far as image patches need one."""
+    for key, part in patch.items():
+        if isinstance(part, dict):
+            merge(document.setdefault(key, {}), part)
+        elif isinstance(part, list):
+            for item in part:
+                merge(next(old for old in document[key] if old["name"] == item["name"]), item)
+        else:
+            document[key] = part
+
+
+class Passes:
+    """Nothing is kept between passes but the stored status, so every pass is also a restart."""
+
+    def __init__(self, spec=None):
+        self.world = World(REGION)
+        self.world.node("a")
+        self.world.node("b")
+        self.resource = EKSHealth(spec=Spec.model_validate(spec or {}), generation=1)
+        self.now = NOW
+        self.workloads = {}
+        self.writes = []
+        """Time, name and whether it was an undo."""
+        self.refusals = {}
+        self._crash = None
+
+    def add(self, name, namespace="apps", kind="DaemonSet", image=WRONG, available=2):
+        workload = self.workloads[name] = self.world.workload(kind, name, namespace, images={"main": image})
+        if kind != "CronJob":
+            self.roll(name, available)
+        return workload
+
+    def edit(self, name, image=WRONG):
+        containers_of(self.workloads[name])["main"]["image"] = image
+        self._changed(self.workloads[name])
+
+    def roll(self, name, available=2):
+        """Replaces its two pods."""
+        workload = self.workloads[name]
+        self.world.documents = [d for d in self.world.documents if d["metadata"].get("labels", {}).get("app") != name]
+        workload.pop("status", None)
+        since = self.now.isoformat()
+        self.world.run(workload, *"ab"[:available], since=since)
+        self.world.run(workload, *"ab"[available:], since=since, waiting={"main": ("ErrImagePull", NO_CREDENTIALS)})
+
+    def image(self, name):
+        return containers_of(self.workloads[name])["main"]["image"]
+
+    def later(self, **span):
+        self.now += timedelta(**span)
+
+    def respec(self, spec):
+        self.resource = replace(self.resource, spec=Spec.model_validate(spec), generation=self.resource.generation + 1)
+
+    def run(self, crash=None):
+        """`crash` is "before" or "after" the first write. Returns the stored status."""
+        self._crash = crash
+        try:
+            self._store(
+                carry_out(assess(self.world.snapshot(self.now), self.resource, self.refusals), self, self._store)
+            )
+        except Crash:
+            self._crash = None
+        return self.resource.status
+
+    def repairs(self):
+        """After a pass: each repair's hold reason, or else its state, by its object's name."""
+        return {f.object.name: f.repair.reason or f.repair.state for f in self.run().findings if f.repair}
+
+    def results(self):
+        return [record.result for record in self.resource.status.repair_history]
+
+    def _store(self, assessment):
+        stored = Status.model_validate(copy.deepcopy(status_of(assessment).to_json()))
+        self.resource = replace(self.resource, status=stored)
+
+    # The Applier's side.
+
+    def make(self, proposal, record):
+        self._write(record, proposal.body, undo=False)
+        return made(record)
+
+    def undo(self, record, snapshot):
+        self._write(record, json.loads(record.undo), undo=True)
+        return closed(record, Result.FAILED, record.message, undone=True)
+
+    def _write(self, record, patch, undo):
+        if self._crash == "before":
+            raise Crash
+        merge(self.workloads[record.object.name], patch)
+        self._changed(self.workloads[record.object.name])
+        self.writes.append((self.now, record.object.name, undo))
+        if self._crash == "after":
+            raise Crash
+
+    @staticmethod
+    def _changed(workload):
+        workload["metadata"]["generation"] += 1

@@ -1,0 +1,101 @@
+import pytest
+
+from ekshealth.observe.kinds import PODS
+from tests.support.passes import RIGHT, WRONG, Passes
+
+
+def repaired(available=2, kind="DaemonSet", namespace="apps", name="tool"):
+    passes = Passes()
+    passes.add(name, namespace, kind, available=available)
+    passes.later(minutes=1)
+    assert passes.repairs() == {name: "Applied"}
+    return passes
+
+
+def test_ready_stays_false_until_the_pods_have_recovered():
+    passes = repaired(available=0, namespace="kube-system", name="aws-node")
+    passes.later(minutes=5)
+    status = passes.run()
+    assert [(finding.code, finding.repair.state) for finding in status.findings] == [("WrongRegistry", "Applied")]
+    assert status.conditions[0].status == "False"
+    passes.roll("aws-node")
+    assert passes.run().conditions[0].status == "True"
+    assert passes.results() == ["Succeeded"]
+
+
+@pytest.mark.parametrize("crash", [None, "before", "after"])
+def test_a_repair_that_costs_pods_is_undone_once_and_latched(crash):
+    passes = repaired()
+    passes.roll("tool", available=1)
+    passes.later(minutes=10)
+    passes.run(crash)
+    passes.run()
+    assert passes.image("tool") == WRONG
+    passes.later(days=3)
+    assert passes.repairs() == {"tool": "Failed"}
+    assert [undo for _, _, undo in passes.writes] == [False, True]
+    passes.respec({})
+    assert passes.repairs() == {"tool": "Applied"}
+
+
+def test_a_repair_that_does_not_help_but_does_no_harm_stays():
+    passes = repaired(available=0)
+    passes.roll("tool", available=0)
+    passes.later(minutes=10)
+    passes.run()
+    assert (passes.results(), passes.image("tool")) == (["Failed"], RIGHT)
+
+
+def test_someone_elses_value_is_never_undone():
+    passes = repaired()
+    passes.edit("tool", "registry.example/tool:v2")
+    passes.roll("tool", available=0)
+    passes.later(minutes=10)
+    passes.run()
+    assert (passes.results(), passes.image("tool")) == (["Reverted"], "registry.example/tool:v2")
+
+
+def test_dry_run_also_stops_an_undo():
+    passes = repaired()
+    passes.roll("tool", available=0)
+    passes.respec({"repairs": {"mode": "DryRun"}})
+    passes.later(minutes=10)
+    assert "stays in place" in passes.run().repair_history[0].message
+    assert passes.image("tool") == RIGHT
+
+
+def test_a_long_rollout_whose_pods_come_up_is_not_undone():
+    passes = repaired()
+    passes.later(minutes=9, seconds=50)
+    passes.roll("tool", available=1)
+    passes.later(seconds=10)
+    passes.run()
+    assert (passes.results(), passes.image("tool")) == (["Succeeded"], RIGHT)
+
+
+def test_a_workload_that_was_scaled_down_is_not_worse_off():
+    passes = repaired(kind="Deployment")
+    tool = passes.workloads["tool"]
+    tool["spec"]["replicas"] = tool["status"]["availableReplicas"] = 1
+    passes.later(minutes=10)
+    passes.run()
+    assert passes.image("tool") == RIGHT
+
+
+def test_no_verdict_is_drawn_while_pods_cannot_be_read():
+    passes = repaired()
+    passes.roll("tool", available=0)
+    passes.world.unreadable = {PODS}
+    passes.later(hours=2)
+    passes.run()
+    assert (passes.results(), passes.image("tool")) == (["Applied"], RIGHT)
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"), [({"paused": True}, "paused"), ({"updateStrategy": {"type": "OnDelete"}}, "OnDelete")]
+)
+def test_a_workload_that_would_not_roll_says_so(setting, words):
+    passes = Passes()
+    passes.add("tool")["spec"].update(setting)
+    passes.run()
+    assert words in passes.run().repair_history[0].message
