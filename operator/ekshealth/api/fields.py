@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from functools import lru_cache
 from ipaddress import ip_address
 from typing import Annotated, Any
 
@@ -40,6 +41,7 @@ def keyed_by(*keys: str) -> object:
     return Field(json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": list(keys)})
 
 
+@lru_cache(maxsize=64)
 def parse_duration(text: str) -> timedelta:
     seconds = {"h": 3600, "m": 60, "s": 1}
     return timedelta(seconds=sum(int(count) * seconds[unit] for count, unit in re.findall(r"(\d+)([hms])", text)))

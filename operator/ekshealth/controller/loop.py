@@ -25,10 +25,15 @@ STALLED_AFTER = 300.0
 
 
 class Loop:
-    def __init__(self, observer: Observer, reconciler: Reconciler, leading: Callable[[], bool]) -> None:
+    def __init__(
+        self, observer: Observer, reconciler: Reconciler, leading: Callable[[], bool], take_over: Callable[[], None]
+    ) -> None:
+        """`take_over` clears up after a predecessor, before the first pass of each term."""
         self._observer = observer
         self._reconciler = reconciler
         self._leading = leading
+        self._take_over = take_over
+        self._in_office = False
         self._stopping = threading.Event()
         self._heartbeat = monotonic()
         self._full_pass_at = monotonic()
@@ -50,6 +55,7 @@ class Loop:
         while not self._stopping.is_set():
             self._heartbeat = monotonic()
             due = self._observer.wait(0 if due else self._time_to_sleep()) or due
+            self._follow_leadership()
             resource = self._resource()
             if resource is None:
                 due = False
@@ -63,6 +69,11 @@ class Loop:
             due = self._pass(resource, reread)
             # Under constant change this gathers events, and holds the loop to a third of a core.
             self._stopping.wait(min(_LONGEST_REST, max(_DEBOUNCE, 2 * (monotonic() - started))))
+
+    def _follow_leadership(self) -> None:
+        was_in_office, self._in_office = self._in_office, self._leading()
+        if self._in_office and not was_in_office:
+            self._take_over()
 
     def _time_to_sleep(self) -> float:
         if self._idle_because or not self._observer.mirror.filled:
@@ -78,7 +89,7 @@ class Loop:
         table = self._observer.mirror.tables[EKS_HEALTHS]
         resource = None if isinstance(table, Unread) else table.get(("", NAME))
         reason = None
-        if not self._leading():
+        if not self._in_office:
             reason = "Standing by: another replica leads"
         elif isinstance(table, KubeError) and table.status == HTTPStatus.NOT_FOUND:
             reason = "The CRD is not installed: `ekshealth crd | kubectl apply -f -`"
@@ -91,7 +102,7 @@ class Loop:
                 log.info("%s", reason)
                 self._idle_because = reason
             unreadable = (
-                self._leading() and isinstance(table, Unread) and getattr(table, "status", 0) != HTTPStatus.NOT_FOUND
+                self._in_office and isinstance(table, Unread) and getattr(table, "status", 0) != HTTPStatus.NOT_FOUND
             )
             self._reconciler.stand_by(blind=unreadable)
             return None

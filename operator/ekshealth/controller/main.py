@@ -16,6 +16,7 @@ from ekshealth.controller.watches import Watches
 from ekshealth.observe.kinds import EKS_HEALTHS, MIRRORED
 from ekshealth.observe.kube.client import Kube
 from ekshealth.observe.kube.credentials import Credentials
+from ekshealth.observe.kube.probes import sweep_probes
 from ekshealth.observe.live import Observer
 from ekshealth.observe.questions import Installation
 from ekshealth.report.metrics import Metrics
@@ -33,17 +34,22 @@ def operate(credentials: Credentials, host: str, port: int, leader_elect: bool) 
     """Runs until SIGTERM or Ctrl-C. Raises OSError if it cannot listen."""
     namespace = os.environ.get("POD_NAMESPACE") or "ekshealth"
     kube, metrics = Kube(credentials), Metrics()
-    observer = Observer(kube, kinds=(EKS_HEALTHS, *MIRRORED), installation=_installation(namespace))
+    installation = _installation(namespace)
+    observer = Observer(kube, kinds=(EKS_HEALTHS, *MIRRORED), installation=installation)
     watches = Watches(credentials, observer.mirror)
 
     def on_leadership() -> None:
         # The last leader's final status write must be seen before anything is decided.
         observer.mirror.want_list(EKS_HEALTHS, at_once=True)
 
+    def sweep() -> None:
+        if installation:
+            sweep_probes(kube, installation.namespace)
+
     identity = f"{os.environ.get('POD_NAME') or socket.gethostname()}_{uuid.uuid4().hex[:8]}"
     lease = Lease(kube, namespace, identity, on_leadership) if leader_elect else None
     leading = lease.held if lease else lambda: True
-    loop = Loop(observer, Reconciler(observer, metrics, leading), leading)
+    loop = Loop(observer, Reconciler(observer, metrics, leading), leading, sweep)
 
     def alive() -> bool:
         return loop.alive and watches.alive and (lease is None or lease.alive)
@@ -65,5 +71,7 @@ def operate(credentials: Credentials, host: str, port: int, leader_elect: bool) 
         loop.run()
     finally:
         watches.stop()
+        if leading():
+            sweep()
         if lease:
             lease.release()

@@ -48,7 +48,7 @@ def assess(
 ) -> Assessment:
     diagnosis = diagnose(snapshot, resource.spec, resource.status)
     verifier = Verifier(
-        snapshot, resource, {subject_of(fault.proposal) for fault in diagnosis.faults if fault.proposal}
+        snapshot, resource, {subject_of(fault.proposal): fault.proposal for fault in diagnosis.faults if fault.proposal}
     )
     history = verifier.settled_history()
     found = {fault.key for fault in diagnosis.faults}

@@ -26,12 +26,16 @@ def revision_of(target: Repairable) -> str:
     return str(target.metadata.generation or target.metadata.resource_version)
 
 
+def recorded(value: str) -> str:
+    return one_line(value, 500)
+
+
 def opened(proposal: Proposal, history: History, now: datetime, epoch: str) -> RepairRecord:
     return RepairRecord(
         action=proposal.action,
         object=proposal.target.ref,
-        before=one_line(proposal.before, 500),
-        after=one_line(proposal.after, 500),
+        before=recorded(proposal.before),
+        after=recorded(proposal.after),
         time=now,
         result=Result.PENDING,
         serial=1 + max((record.serial for record in history), default=0),

@@ -1,7 +1,7 @@
 """Decides what became of the repairs that were made."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -11,6 +11,7 @@ import msgspec
 
 from ekshealth.api.resource import EKSHealth
 from ekshealth.api.status import ObjectRef, RepairRecord, Result
+from ekshealth.checks.proposals import Proposal
 from ekshealth.observe.kinds import REPAIRABLE
 from ekshealth.observe.kube.lookups import GetObject
 from ekshealth.observe.questions import Unread
@@ -24,6 +25,7 @@ from ekshealth.repair.history import (
     closed,
     counts_as_revert,
     made,
+    recorded,
     revision_of,
 )
 from ekshealth.text import command, counted
@@ -66,7 +68,7 @@ def in_place(record: RepairRecord, target: Repairable | None) -> bool:
 class Verifier:
     snapshot: Snapshot
     resource: EKSHealth
-    proposed: Collection[Subject]
+    proposed: Mapping[Subject, Proposal]
     """The repairs that the checks are asking for now."""
     alarms: list[datetime] = field(default_factory=list)
 
@@ -142,7 +144,9 @@ class Verifier:
         now, epoch = self.snapshot.now, self.resource.epoch
         positions: dict[Subject, list[int]] = {}
         for position, record in enumerate(history):
-            if (record.action, record.object) in self.proposed:
+            proposal = self.proposed.get((record.action, record.object))
+            # A rival may put back another tag each time. Elsewhere another value is another repair.
+            if proposal and (isinstance(proposal.target, Workload) or recorded(proposal.after) == record.after):
                 positions.setdefault((record.action, record.object), []).append(position)
         for newest, *older in positions.values():
             record = history[newest]

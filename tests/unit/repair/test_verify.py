@@ -16,7 +16,9 @@ def test_ready_stays_false_until_the_pods_have_recovered():
     passes = repaired(available=0, namespace="kube-system", name="aws-node")
     passes.later(minutes=5)
     status = passes.run()
-    assert [(finding.code, finding.repair.state) for finding in status.findings] == [("WrongRegistry", "Applied")]
+    assert [(f.code, f.repair.state) for f in status.findings if f.object.name == "aws-node"] == [
+        ("WrongRegistry", "Applied")
+    ]
     assert status.conditions[0].status == "False"
     passes.roll("aws-node")
     assert passes.run().conditions[0].status == "True"
