@@ -1,6 +1,8 @@
 """AMI look-ups, node groups and versions, against the API server and boto3."""
 
 import json
+import subprocess
+import sys
 
 from ekshealth.sandbox.incidents import undefined_version
 
@@ -53,3 +55,19 @@ def test_r43_the_undefined_version_then_r47_r48_and_r49(box, operator):
     expected = {("AMILookupInvalid", "default"), ("NodeGroupUnhealthy", "new"), ("VersionSkew", "kube-proxy")}
     operator.wait(lambda s: {(f["code"], f["object"]["name"]) for f in s["findings"]} == expected, "three findings")
     assert operator.writes() == []
+
+
+def test_the_command_takes_version_and_region_from_the_cluster(box):
+    def ami(*arguments):
+        argv = [sys.executable, "-m", "ekshealth", "ami", "-o", "json", *arguments]
+        done = subprocess.run(argv, env=box.env, capture_output=True, text=True, timeout=60)
+        return done.returncode, json.loads(done.stdout)
+
+    path = right_path(box)
+    code, report = ami("--parameter", undefined_version.PATH)
+    assert (code, report["region"], report["parameter"]) == (1, box.region, path)
+    assert report["imageId"] == box.aws.ssm.parameters[path]
+
+    box.aws.deny("ssm:*")
+    code, report = ami("--cluster-name", "prod")
+    assert (code, report["parameter"], report["imageId"], report["findings"]) == (3, path, None, [])

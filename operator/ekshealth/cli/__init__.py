@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from ekshealth import __version__
+from ekshealth.cli.ami import ami
 from ekshealth.cli.explain import explain
 from ekshealth.cli.iam_policy import iam_policy
 from ekshealth.cli.run import run
@@ -41,6 +42,7 @@ def crd() -> None:
     print(as_yaml(), end="")
 
 
+app.command()(ami)
 app.command()(explain)
 app.command()(run)
 app.command()(crd)

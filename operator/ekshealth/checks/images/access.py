@@ -138,11 +138,12 @@ def unexplained_refusal(scan: Scan, subject: ObjectRef, failures: list[Failure],
     elif any(access.unasked for access in asked):
         hint = _not_asked(scan, failures, asked, no_token)
     elif any(decision.refused_by for access in asked for decision in access.decisions):
-        hint = f"Check the policy conditions named in the evidence. Then: {_remaining(no_token)} {_who_pulls(failures)}"
+        hint = f"Check the policy conditions in the evidence. Beyond them, it may be that {_remaining(no_token)}"
+        hint += f" {_who_pulls(failures)}"
     else:
         message += " IAM allows the pull."
         hint = (
-            f"The role's policies, its boundary and SCPs are ruled out. What remains: {_remaining(no_token)} "
+            f"The role's policies, its boundary and SCPs are ruled out. What remains is that {_remaining(no_token)} "
             f"{_who_pulls(failures)} {_RETRY}"
         )
         if no_token:
@@ -156,7 +157,7 @@ def _remaining(no_token: bool) -> str:
             "the node cannot reach the ECR API or instance metadata, the ecr.api endpoint's policy refuses it, or the "
             "kubelet's ECR credential provider is absent or does not match this host. Only the node's log says which."
         )
-    return "the ecr.dkr endpoint's policy, the repository's own policy, or a misspelt repository in another account."
+    return "the policy of the ecr.dkr endpoint or of the repository refuses it, or the repository is misspelt."
 
 
 def _not_asked(scan: Scan, failures: list[Failure], asked: Sequence[Access], no_token: bool) -> str:
@@ -165,6 +166,6 @@ def _not_asked(scan: Scan, failures: list[Failure], asked: Sequence[Access], no_
     offer = "" if scan.spec.cluster.name else " With cluster.name or --cluster-name, ekshealth asks IAM itself."
     return (
         f"{_who_pulls(failures)} Check that it has {PULL_POLICY} or its equal, and that no permissions boundary or SCP "
-        f"refuses it.{offer} If IAM allows it: {_remaining(no_token)}\n"
+        f"refuses it.{offer} If IAM allows it, what remains is that {_remaining(no_token)}\n"
         + command("aws", "iam", "simulate-principal-policy", *simulation)
     )

@@ -63,7 +63,7 @@ def _tag_hint(scan: Scan, workload: Workload, image: Image, proposal: Proposal |
     hint = "Name a tag that exists" + (", or go back to the image that still runs." if proposal else ".")
     if not image.addon_host:
         hint += " If this registry is a mirror, push the image to it."
-    elif "-minimal" in (image.tag or ""):
+    elif image.repository == "eks/kube-proxy" and "-minimal" in (image.tag or ""):
         hint += " AWS stopped publishing -minimal tags of kube-proxy after 1.33, and some tools still add that."
     if workload.kind == "DaemonSet":
         hint += " Until then every new node is without this pod."

@@ -1,0 +1,130 @@
+"""What `ekshealth ami` finds. It runs the check of spec.amis, and needs a cluster only for what it was not told."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ekshealth.api.spec import AMILookup, Spec
+from ekshealth.api.status import ResolvedAMI, Severity, Status
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.nodes.lookups import look_up
+from ekshealth.checks.scan import Gap, Scan
+from ekshealth.cli.connection import Connection
+from ekshealth.cli.kubeconfig import Hints
+from ekshealth.cli.options import ExitCode, connect, stop
+from ekshealth.eks.versions import parse_minor
+from ekshealth.observe.aws.client import Aws, AwsQuestion
+from ekshealth.observe.aws.eks import DescribeCluster
+from ekshealth.observe.kinds import NODES
+from ekshealth.observe.kube.credentials import Credentials, NoCluster
+from ekshealth.observe.kube.lookups import ServerVersion
+from ekshealth.observe.live import region_from_environment
+from ekshealth.observe.questions import Question, Sources, Unread, Why
+from ekshealth.observe.snapshot import Snapshot, current_time
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the flags say."""
+
+    version: str | None
+    region: str | None
+    cluster_name: str | None
+    kubeconfig: str | None
+    context: str | None
+    profile: str | None
+    use_aws: bool
+
+
+@dataclass(frozen=True)
+class Report:
+    version: str | None
+    region: str | None
+    resolved: ResolvedAMI | None
+    faults: list[Fault]
+    gaps: list[Gap]
+
+    @property
+    def exit_code(self) -> ExitCode:
+        if any(fault.severity is Severity.CRITICAL for fault in self.faults):
+            return ExitCode.FAULT
+        return ExitCode.SOURCE_FAILING if any(gap.why is Why.FAILING for gap in self.gaps) else ExitCode.SOUND
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "version": self.version,
+            "region": self.region,
+            "parameter": self.resolved.parameter if self.resolved else None,
+            "imageId": self.resolved.image_id if self.resolved else None,
+            "findings": [
+                {"code": f.code.name, "severity": f.severity, "message": f.message, "hint": f.hint} for f in self.faults
+            ],
+            "unchecked": [{"check": gap.what, "reason": gap.reason} for gap in self.gaps],
+        }
+
+
+def report_on(lookup: AMILookup, target: Target) -> Report:
+    connection = _connection(target)
+    region = _region(target, connection)
+    profile = connection.profile if connection else target.profile
+    aws = Aws(region, target.cluster_name, profile) if region and target.use_aws else None
+    version: str | Unread
+    try:
+        version = target.version or _cluster_version(connection, aws)
+    except Unread as error:
+        if not lookup.parameter:
+            code = ExitCode.BAD_INPUT if error.why is Why.OFF else ExitCode.SOURCE_FAILING
+            stop(f"the cluster's version is not known ({error.reason}): give --version", code)
+        version = error
+
+    def answer(question: Question[Any]) -> Any:
+        if isinstance(question, ServerVersion):
+            if isinstance(version, Unread):
+                raise version.again()
+            return version
+        # The version is settled already, so EKS is not asked again.
+        if aws and isinstance(question, AwsQuestion) and not isinstance(question, DescribeCluster):
+            return question.ask(aws)
+        reason = "the region is not known: give --region" if target.use_aws else "--no-aws is set"
+        raise Unread(question.source, reason, Why.OFF)
+
+    scan = Scan(Snapshot(current_time(), {}, answer), Spec(), Status(), "The look-up")
+    outcomes = list(look_up(scan, lookup))
+    resolved = next((outcome for outcome in outcomes if isinstance(outcome, ResolvedAMI)), None)
+    faults = [outcome for outcome in outcomes if isinstance(outcome, Fault)]
+    return Report(version if isinstance(version, str) else None, region, resolved, faults, scan.gaps)
+
+
+def _connection(target: Target) -> Connection | None:
+    if target.kubeconfig or target.context:
+        return connect(target.kubeconfig, target.context, target.profile)
+    try:
+        connection = Connection(Credentials(None, None), target.profile)
+    except NoCluster:
+        return None
+    # The current context may be another cluster than the one that is named.
+    elsewhere = target.cluster_name and connection.hints.cluster_name not in (None, target.cluster_name)
+    return None if elsewhere else connection
+
+
+def _region(target: Target, connection: Connection | None) -> str | None:
+    hints = connection.hints if connection else Hints()
+    told, fallback = target.region or hints.region, hints.login_region or region_from_environment()
+    if told or not connection or not target.use_aws or (target.version and fallback):
+        return told or fallback
+    with suppress(Unread):
+        regions = {node.region for node in connection.kube.list(NODES).records if node.region}
+        if len(regions) == 1:
+            return regions.pop()
+    return fallback
+
+
+def _cluster_version(connection: Connection | None, aws: Aws | None) -> str:
+    if aws and aws.cluster:
+        return DescribeCluster().ask(aws).version
+    if connection is None:
+        raise Unread(ServerVersion.source, "there is no kubeconfig for it", Why.OFF)
+    version = parse_minor(ServerVersion().fetch(Sources(connection.kube)))
+    if version is None:
+        raise Unread(ServerVersion.source, "the API server's is not of the form MAJOR.MINOR")
+    return str(version)
