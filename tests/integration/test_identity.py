@@ -57,6 +57,7 @@ def test_r16_r23_r25_roles_are_judged_through_boto3_and_a_denial_is_unknown(box,
     box.kube.apply(
         manifests.service_account("renamed", "apps", box.aws.irsa_role("web", "apps", "web")),
         manifests.service_account("lost", "apps", box.cluster.iam_arn("role/deleted")),
+        manifests.workload("DaemonSet", "eks-pod-identity-agent", "kube-system"),
         manifests.service_account("worker", "apps"),
         manifests.workload("Deployment", "worker", "apps", serviceAccountName="worker"),
     )

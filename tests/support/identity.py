@@ -44,7 +44,8 @@ class IdentityWorld(World):
     def __init__(self, aws=False):
         super().__init__()
         self.roles, self.associations, self.addons = {}, {}, {}
-        self.node("a")
+        self.first_node = self.node("a")
+        self.agent = self.workload("DaemonSet", "eks-pod-identity-agent", "kube-system")
         if aws:
             self.answers |= {
                 DescribeCluster: Cluster("prod", "aws", "111122223333", "1.34", ISSUER, "ipv4", None, False),

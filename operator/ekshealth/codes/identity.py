@@ -167,3 +167,18 @@ NODE_ROLE_EXPOSED = Code(
         "those nodes that calls AWS has a role: the others lose their credentials."
     ),
 )
+
+POD_IDENTITY_AGENT_MISSING = Code(
+    "PodIdentityAgentMissing",
+    Family.IDENTITY,
+    summary="Service accounts use Pod Identity, but its agent is not installed.",
+    cause=(
+        "An association can be created without the agent, and pods are then wired to it all the same. Their AWS calls "
+        "fail on 169.254.170.23."
+    ),
+    evidence=(
+        "Associations and wired pods, against the DaemonSets. Auto Mode nodes need no agent. An agent that is "
+        "installed but down is reported as an add-on."
+    ),
+    cure="Install the add-on eks-pod-identity-agent. No restart is needed.",
+)

@@ -206,3 +206,43 @@ def test_pods_of_other_controllers_are_reported_without_a_repair():
     world.pod("debug", "apps", {"serviceAccountName": "app", "containers": [{"name": "shell"}]}, "a")
     assert [(str(fault.object), fault.proposal) for fault in world.identity()] == [("Pod apps/debug", None)]
     assert world.identity({"namespaces": {"exclude": ["apps"]}}) == []
+
+
+@pytest.mark.parametrize("labels", [{}, {"jenkins": "slave"}])
+def test_a_pod_manifest_has_yet_to_meet_the_webhook(labels):
+    world, _ = app()
+    pod = world.pod("debug", "apps", {"serviceAccountName": "app", "containers": [{"name": "shell"}]}, labels=labels)
+    del pod["status"]
+    assert world.identity(complete=False) == []
+    pod["spec"]["containers"][0]["env"] = env(AWS_ROLE_ARN=ROLE)
+    assert len(world.identity(complete=False)) == 1
+
+
+@pytest.mark.parametrize("aws", [False, True])
+@pytest.mark.parametrize(("compute", "expected"), [("ec2", ["PodIdentityAgentMissing"]), ("auto", [])])
+def test_pod_identity_needs_its_agent_except_in_auto_mode(aws, compute, expected):
+    world, workload = app(aws, role=None)
+    world.documents.remove(world.agent)
+    assert world.identity() == []
+    world.first_node["metadata"]["labels"]["eks.amazonaws.com/compute-type"] = compute
+    world.associate("apps", "app", "agent")
+    world.admit(*world.run(workload, "a"), associated=True)
+    assert [fault.code.name for fault in world.identity()] == expected
+
+
+def test_no_restart_brings_pod_identity_to_fargate():
+    world, workload = app(aws=True, role=None)
+    world.first_node["metadata"]["labels"]["eks.amazonaws.com/compute-type"] = "fargate"
+    world.associate("apps", "app", "agent")
+    world.run(workload, "a")
+    [fault] = world.identity()
+    assert fault.proposal is None and "use IRSA" in fault.hint and "no credentials" in fault.evidence[-1]
+
+
+@pytest.mark.parametrize("failure", [PENDING, DENIED])
+def test_without_the_list_of_associations_no_call_is_made_for_each_workload(failure):
+    world, workload = app(aws=True, role=None)
+    world.admit(*world.run(workload, "a"), associated=True)
+    asked = set()
+    world.answers[ListAssociations] = lambda question: asked.add(question) or failure
+    assert (world.identity(), asked) == ([], {ListAssociations()})

@@ -245,3 +245,10 @@ def test_atlantis_is_reported_for_as_long_as_it_runs_and_never_restarted():
     world.run(atlantis, "a", since=ago(days=9))
     [fault] = world.identity()
     assert (str(fault.object), fault.proposal) == ("Runner ci/Atlantis", None)
+
+
+def test_a_job_that_needs_no_role_does_not_clear_one_that_lacked_its_own():
+    world = ci()
+    world.delete(job(world, "bad", PRESET))
+    job(world, "lint", account="default", minutes=1)
+    assert codes(world.report()) == ["IdentityNotInjected"]

@@ -39,6 +39,11 @@ class Defect:
         return self.cause in (Cause.BARE, Cause.OUTDATED)
 
     @property
+    def left_to_webhook(self) -> bool:
+        """Whether a manifest, which has not met the webhook yet, may rightly look like this."""
+        return self.cause in (Cause.BARE, Cause.DEAD_END)
+
+    @property
     def has_no_role(self) -> bool:
         """For certain: envFrom may supply a variable that seems to be missing."""
         return self.cause in (Cause.BARE, Cause.DEAD_END) or (self.cause is Cause.HALF_SET and not self.wiring.env_from)

@@ -59,7 +59,7 @@ class Verdict:
 
 
 def judge_job(accounts: Accounts, job: Job) -> Verdict | None:
-    """None if the job says nothing about its runner, because the fault is its account's and is reported there."""
+    """None if the job says nothing about its runner: nothing is expected of it, or the fault is its account's."""
     pod, runner = job.pod, job.declared
     name = pod.namespace, pod.spec.account
     containers = judged(pod.spec, pod.annotations)
@@ -80,7 +80,7 @@ def judge_job(accounts: Accounts, job: Job) -> Verdict | None:
     if wanted and not (binding and wanted in (binding.role_arn, binding.association and binding.association.role_arn)):
         return _unbound(accounts, job, containers, wanted, binding)
     if binding is None or (SKIP_WEBHOOK_LABEL in pod.labels and not wanted):
-        return Verdict()
+        return Verdict() if runner else None
     return _against(accounts, job, containers, binding)
 
 
@@ -90,6 +90,8 @@ def _against(accounts: Accounts, job: Job, containers: list[Wiring], expected: B
     # A job may bring a role of its own, or be finishing under the former one.
     if defect is None or (defect.cause is Cause.OUTDATED and not must and not job.system.long_lived):
         return Verdict(has_role=any(one.complete for one in containers))
+    if defect.left_to_webhook and not job.pod.phase:
+        return Verdict()
     restored = restoration(accounts.scan, (job.pod.namespace, job.pod.spec.account))
     predates_cure = restored and job.created(accounts.scan.now) <= restored.time + WEBHOOK_LAG
     if defect.new_pods_cure and predates_cure and not job.system.long_lived:

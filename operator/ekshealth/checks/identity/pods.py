@@ -8,13 +8,14 @@ from fnmatch import fnmatchcase
 from ekshealth.api.spec import Runner
 from ekshealth.checks.faults import Outcome
 from ekshealth.checks.identity.accounts import Accounts
+from ekshealth.checks.identity.agent import missing_agent
 from ekshealth.checks.identity.exposure import exposed_node_roles
 from ekshealth.checks.identity.jobs import Job
 from ekshealth.checks.identity.roles import if_on
 from ekshealth.checks.identity.runners import judge_runners
+from ekshealth.checks.identity.wiring import has_agent_token
 from ekshealth.checks.identity.workloads import judge_workloads
 from ekshealth.checks.scan import Scan
-from ekshealth.eks.credentials import AGENT_VOLUME
 from ekshealth.eks.runners import OTHER, System, system_of
 from ekshealth.observe.records.pods import Pod
 from ekshealth.observe.snapshot import ObjectKey
@@ -40,6 +41,8 @@ def pod_credentials(scan: Scan) -> Iterator[Outcome]:
     yield from judge_runners(accounts, pods.jobs, with_role)
     yield from exposed_node_roles(scan, with_role)
     yield from judge_workloads(accounts, pods.workloads, pods.run_jobs)
+    with if_on(scan, "The Pod Identity agent"):
+        yield from missing_agent(accounts, pods.workloads)
 
 
 def _sort(accounts: Accounts, key: ObjectKey | None, siblings: Iterable[Pod], into: _Sorted) -> None:
@@ -48,7 +51,9 @@ def _sort(accounts: Accounts, key: ObjectKey | None, siblings: Iterable[Pod], in
         # Siblings share these objects, so most pods cost only this comparison.
         if key is None or last is None or pod.labels is not last.labels or pod.spec is not last.spec:
             last, runner = pod, _runner_of(scan, pod)
-            wanted = runner is not None or (pod.namespace, pod.spec.account) in accounts.bound or _has_agent_token(pod)
+            wanted = (
+                runner is not None or (pod.namespace, pod.spec.account) in accounts.bound or has_agent_token(pod.spec)
+            )
             wanted = wanted and scan.covers(pod.namespace)
         if not wanted:
             continue
@@ -57,10 +62,6 @@ def _sort(accounts: Accounts, key: ObjectKey | None, siblings: Iterable[Pod], in
             into.run_jobs.add(key)
         elif pod.active:
             into.workloads[key or (pod.kind, pod.namespace, pod.name)].append(pod)
-
-
-def _has_agent_token(pod: Pod) -> bool:
-    return bool(pod.spec.volumes) and any(volume.name == AGENT_VOLUME for volume in pod.spec.volumes)
 
 
 def _runner_of(scan: Scan, pod: Pod) -> tuple[System, Runner | None] | None:

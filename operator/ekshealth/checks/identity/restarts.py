@@ -63,6 +63,9 @@ def restart(scan: Scan, stale: Stale, failing: bool) -> tuple[Proposal | None, s
     """The repair if there is one, and the hint. `failing`: it is an add-on, and fails for want of the role."""
     workload, role, latest = stale.workload, one_line(stale.binding.role_arn, 300), stale.latest(scan)
     hint = _UNRELIABLE if unreliable(scan, stale) else _REPLACE
+    node = scan.node_of(stale.newest(scan))
+    if stale.binding.association and node and (node.compute_type == "fargate" or node.is_windows):
+        return None, "Pod Identity works on neither Fargate nor Windows. Delete the association, and use IRSA."
     if workload is None:
         return None, hint
 

@@ -11,6 +11,7 @@ from ekshealth.eks.credentials import (
     AGENT_HOSTS,
     AGENT_TOKEN_FILE,
     AGENT_URI,
+    AGENT_VOLUME,
     ROLE_ARN,
     TOKEN_FILE,
     Mechanism,
@@ -63,6 +64,11 @@ def wirings(spec: PodSpec) -> tuple[Wiring, ...]:
 @lru_cache(maxsize=16384)
 def _wirings(containers: tuple[Container, ...], volumes: tuple[Volume, ...]) -> tuple[Wiring, ...]:
     return tuple(_wiring(volumes, container) for container in containers)
+
+
+def has_agent_token(spec: PodSpec) -> bool:
+    """A quick sign that the webhook set the pod up for Pod Identity."""
+    return bool(spec.volumes) and any(volume.name == AGENT_VOLUME for volume in spec.volumes)
 
 
 def uses(spec: PodSpec, mechanism: Mechanism) -> bool:

@@ -50,10 +50,10 @@ def judge_workloads(
 def _judge(accounts: Accounts, key: ObjectKey, workload: Workload | None, pods: Sequence[Pod]) -> Fault | None:
     scan = accounts.scan
     name = key[1], workload.pod_spec.account if workload else pods[-1].spec.account
-    pods = [pod for pod in pods if pod.spec.account == name[1] and SKIP_WEBHOOK_LABEL not in pod.labels]
     binding = accounts.binding(name)
-    if accounts.drifted(name, binding):
+    if _plainly_sound(pods, workload, binding) or accounts.drifted(name, binding):
         return None
+    pods = [pod for pod in pods if pod.spec.account == name[1] and SKIP_WEBHOOK_LABEL not in pod.labels]
     if not (binding and binding.association) and (orphans := _orphans(scan, pods)):
         return _association_gone(scan, key, workload, orphans)
     if binding is None:
@@ -79,13 +79,26 @@ def _containers(found: Sequence[Wiring], workload: Workload | None) -> list[Wiri
 
 
 def _defects(pods: Sequence[Pod], workload: Workload | None, binding: Binding) -> dict[int, Defect | None]:
-    by_hand = (
-        [one.container for one in wirings(workload.pod_spec) if one.mechanism and not one.missing] if workload else []
+    """By the id of each pod's spec."""
+    in_template = wirings(workload.pod_spec) if workload else ()
+    by_hand = [one.container for one in in_template if one.mechanism and not one.missing]
+    defects: dict[int, Defect | None] = {}
+    for spec, pod in {id(pod.spec): pod for pod in pods}.items():
+        defect = defect_of(_containers(judged(pod.spec, pod.annotations), workload), binding, by_hand)
+        defects[spec] = None if defect and defect.left_to_webhook and not pod.phase else defect
+    return defects
+
+
+def _plainly_sound(pods: Sequence[Pod], workload: Workload | None, binding: Binding | None) -> bool:
+    """A short cut for the common case: like pods from the current template, each container wired as it should be."""
+    if not (pods and workload and binding and workload.up_to_date):
+        return False
+    spec, role = pods[0].spec, None if binding.association else binding.role_arn
+    wanted = binding.mechanism, role, AGENT_AUDIENCE if binding.association else binding.audience
+    return all(pod.spec is spec for pod in pods) and all(
+        one.complete and not one.static_keys and (one.mechanism, one.role_arn, one.audience) == wanted
+        for one in wirings(spec)
     )
-    return {
-        spec: defect_of(_containers(judged(pod.spec, pod.annotations), workload), binding, by_hand)
-        for spec, pod in {id(pod.spec): pod for pod in pods}.items()
-    }
 
 
 def _template_defect(workload: Workload, binding: Binding) -> Defect | None:
@@ -157,8 +170,9 @@ def _orphans(scan: Scan, pods: Sequence[Pod]) -> list[Pod]:
     if orphans := [pod for pod in pods if id(pod.spec) in on_agent]:
         # The association may be newer than the list in hand, but not newer than the first pod that it reached.
         first = min(orphans, key=lambda pod: (pod.created or scan.now, pod.name))
+        name = first.namespace, first.spec.account
         with suppress(Unread):
-            if (first.namespace, first.spec.account) not in scan.ask(ListAssociations(first.uid)):
+            if name not in scan.ask(ListAssociations()) and name not in scan.ask(ListAssociations(first.uid)):
                 return orphans
     return []
 

@@ -1,0 +1,47 @@
+"""Pod Identity without its agent, which EKS does not install unasked."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from ekshealth.api.status import ObjectRef, Severity
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.identity.accounts import Accounts
+from ekshealth.checks.identity.declared import addon_workloads
+from ekshealth.checks.identity.roles import failing_pods
+from ekshealth.checks.identity.wiring import has_agent_token
+from ekshealth.codes.identity import POD_IDENTITY_AGENT_MISSING
+from ekshealth.eks.addons import ADDON_NAMESPACE
+from ekshealth.observe.kinds import DAEMON_SETS, NODES
+from ekshealth.observe.records.pods import Pod
+from ekshealth.observe.snapshot import ObjectKey
+from ekshealth.text import command, listed
+
+_AGENT = "eks-pod-identity-agent"
+
+
+def missing_agent(accounts: Accounts, workloads: Mapping[ObjectKey, Sequence[Pod]]) -> Iterator[Fault]:
+    scan = accounts.scan
+    users = [pods for pods in workloads.values() if has_agent_token(pods[0].spec)]
+    if not scan.snapshot.complete or not (users or accounts.associations):
+        return
+    if any("pod-identity-agent" in one.name for one in scan.all(DAEMON_SETS)):
+        return
+    # Auto Mode nodes have the agent built in, so among them only a pod that runs elsewhere shows the need.
+    compute = {node.compute_type for node in scan.all(NODES)}
+    stranded = [pod for pods in users for pod in pods if (node := scan.node_of(pod)) and node.compute_type == "ec2"]
+    names = {(pod.namespace, pod.spec.account) for pod in stranded}
+    if "ec2" in compute and "auto" not in compute:
+        names.update(name for name in accounts.associations if scan.covers(name[0]))
+    if not names:
+        return
+    addons = [one for one in addon_workloads(scan) if any(has_agent_token(pod.spec) for pod in failing_pods(scan, one))]
+    cluster = scan.spec.cluster.name or "CLUSTER"
+    yield Fault(
+        POD_IDENTITY_AGENT_MISSING,
+        Severity.CRITICAL if addons or not names.isdisjoint(accounts.declared) else Severity.WARNING,
+        ObjectRef(kind="Addon", name=_AGENT),
+        f"Service accounts use Pod Identity, but {ADDON_NAMESPACE} has no {_AGENT} to give their pods credentials.",
+        hint=f"Install it.\n{command('aws', 'eks', 'create-addon', '--cluster-name', cluster, '--addon-name', _AGENT)}",
+        evidence=(f"needed by {listed('/'.join(name) for name in sorted(names))}",),
+        affected=scan.affected_pods(stranded),
+        breaks=tuple(one.ref for one in addons),
+    )
