@@ -35,7 +35,7 @@ def pod_credentials(scan: Scan) -> Iterator[Outcome]:
         for key, siblings in scan.snapshot.pods_by_workload.items():
             _sort(accounts, key, siblings, pods)
     for pod in scan.snapshot.ended_pods:
-        if scan.covers(pod.namespace) and (runner := _runner_of(scan, pod)):
+        if scan.covers(pod.namespace) and (runner := runner_of(scan, pod)):
             pods.jobs.append(Job(pod, *runner, deleted=True))
     with_role: list[Job] = []
     yield from judge_runners(accounts, pods.jobs, with_role)
@@ -50,7 +50,7 @@ def _sort(accounts: Accounts, key: ObjectKey | None, siblings: Iterable[Pod], in
     for pod in siblings:
         # Siblings share these objects, so most pods cost only this comparison.
         if key is None or last is None or pod.labels is not last.labels or pod.spec is not last.spec:
-            last, runner = pod, _runner_of(scan, pod)
+            last, runner = pod, runner_of(scan, pod)
             wanted = (
                 runner is not None or (pod.namespace, pod.spec.account) in accounts.bound or has_agent_token(pod.spec)
             )
@@ -64,7 +64,7 @@ def _sort(accounts: Accounts, key: ObjectKey | None, siblings: Iterable[Pod], in
             into.workloads[key or (pod.kind, pod.namespace, pod.name)].append(pod)
 
 
-def _runner_of(scan: Scan, pod: Pod) -> tuple[System, Runner | None] | None:
+def runner_of(scan: Scan, pod: Pod) -> tuple[System, Runner | None] | None:
     """None unless it is a job pod. Of several entries that match, one that expects its account wins."""
     system = system_of(pod.labels, pod.annotations)
     matching = [

@@ -19,6 +19,8 @@ from ekshealth.eks.runners import SYSTEM_NAMES, is_workflow_pod
 
 Judged = tuple[Job, Verdict]
 
+_FALLS_BACK = "without a role, AWS clients ask the instance metadata service for the node's"
+
 
 def judge_runners(accounts: Accounts, jobs: Sequence[Job], with_role: list[Job]) -> Iterator[Outcome]:
     """Adds the sound jobs that have a role to `with_role`."""
@@ -53,14 +55,11 @@ def _still_undeclared(scan: Scan, ref: ObjectRef) -> bool:
 
 
 def _verdicts(accounts: Accounts, ref: ObjectRef, jobs: Sequence[Job]) -> Iterator[Judged]:
-    gaps = accounts.scan.gaps
+    what = f"The jobs of {ref}"
     for job in jobs:
-        noted = len(gaps)
-        with accounts.scan.part(f"The jobs of {ref}"):
+        with accounts.scan.part(what):
             if verdict := judge_job(accounts, job):
                 yield job, verdict
-        if gaps[noted:] and gaps[-1] in gaps[:noted]:
-            gaps.pop()
 
 
 class _History:
@@ -123,9 +122,6 @@ def _seen(scan: Scan, ref: ObjectRef, jobs: Sequence[Judged]) -> Fault:
     if job.pod.spec.host_network:
         return replace(fault, evidence=(*fault.evidence, "the job is on the host network, so it gets the node's role"))
     return with_fallback(scan, replace(fault, evidence=(*fault.evidence, _FALLS_BACK)))
-
-
-_FALLS_BACK = "without a role, AWS clients ask the instance metadata service for the node's"
 
 
 def _remembered(scan: Scan, finding: Finding) -> Fault:

@@ -8,7 +8,7 @@ from ekshealth.api.status import Family, Finding, ObjectRef
 from ekshealth.checks.faults import Fault
 from ekshealth.checks.identity.exposure import MEMORY
 from ekshealth.checks.identity.jobs import RUNNER, Job, declared_ref
-from ekshealth.checks.identity.pods import _runner_of as runner_of
+from ekshealth.checks.identity.pods import runner_of as runner_of
 from ekshealth.checks.scan import Scan
 from ekshealth.codes import CATALOGUE
 from ekshealth.eks.runners import SYSTEM_NAMES
