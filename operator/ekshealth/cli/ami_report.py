@@ -74,7 +74,7 @@ def report_on(lookup: AMILookup, target: Target) -> Report:
     except Unread as error:
         if not lookup.parameter:
             code = ExitCode.BAD_INPUT if error.why is Why.OFF else ExitCode.SOURCE_FAILING
-            stop(f"the cluster's version is not known ({error.reason}): give --version", code)
+            stop(f"{error.reason}: give --version", code)
         version = error
 
     def answer(question: Question[Any]) -> Any:
@@ -123,7 +123,7 @@ def _cluster_version(connection: Connection | None, aws: Aws | None) -> str:
     if aws and aws.cluster:
         return DescribeCluster().ask(aws).version
     if connection is None:
-        raise Unread(ServerVersion.source, "there is no kubeconfig for it", Why.OFF)
+        raise Unread(ServerVersion.source, "no kubeconfig, or --cluster-name with a region, tells the version", Why.OFF)
     version = parse_minor(ServerVersion().fetch(Sources(connection.kube)))
     if version is None:
         raise Unread(ServerVersion.source, "the API server's is not of the form MAJOR.MINOR")

@@ -75,3 +75,13 @@ def test_a_runner_joins_the_finding_of_a_role_that_fails_addons_too():
     world.run(proxy, "a", waiting={"main": ("ErrImagePull", NO_CREDENTIALS)})
     [fault] = world.faults(SPEC, Family.IMAGES)
     assert (fault.object.kind, fault.effects) == ("IAMRole", ("ImagePullUnauthorized: Runner ci/infra",))
+
+
+def test_only_a_later_sound_job_overtakes_one_that_failed():
+    world = cluster()
+    job(world, NO_CREDENTIALS, age=60)
+    job(world, age=30)
+    assert world.faults(SPEC, Family.IMAGES) == []
+    job(world, NO_CREDENTIALS, age=10)
+    [fault] = world.faults(SPEC, Family.IMAGES)
+    assert fault.affected.sample == ["job-10"]

@@ -10,13 +10,14 @@ from typing import TypeVar
 from ekshealth.api.status import Family, ObjectRef, Severity
 from ekshealth.checks.images.history import has_current_image
 from ekshealth.checks.images.registry import foreign_host
-from ekshealth.checks.images.runners import is_declared, never_started, runner_ref, sound_job_since
+from ekshealth.checks.images.runners import is_declared, never_started, newest_sound_job, runner_ref
 from ekshealth.checks.scan import Scan
 from ekshealth.eks.images import Image, parse_image
 from ekshealth.eks.pulls import PullCause, classify, image_in, summarise
 from ekshealth.eks.registries import addon_registry
 from ekshealth.observe.kinds import WORKLOAD_KINDS
 from ekshealth.observe.records.pods import ContainerStatus, Pod
+from ekshealth.observe.records.podspec import Container
 from ekshealth.observe.records.workloads import Workload
 from ekshealth.observe.snapshot import ObjectKey
 
@@ -75,8 +76,9 @@ class Failure:
     @property
     def severity(self) -> Severity:
         """A job names its own images, so a typo in one pipeline must page nobody."""
-        job_may_be_at_fault = not self.image.ecr or self.cause not in _NOT_THE_JOBS_DOING
-        return Severity.WARNING if self.subject.is_runner and job_may_be_at_fault else self.subject.severity
+        if self.subject.is_runner and not (self.image.ecr and self.cause in _NOT_THE_JOBS_DOING):
+            return Severity.WARNING
+        return self.subject.severity
 
     @property
     def image(self) -> Image:
@@ -112,8 +114,7 @@ def pull_failures(scan: Scan) -> list[Failure]:
         failing = [(pod, status) for pod in pods for status in pod.statuses if status.failing_to_pull]
         if failing:
             failures += _of_workload(scan, key, failing)
-    for pod in scan.snapshot.ended_pods:
-        failures += _of_ended_job(scan, pod)
+    failures += _of_ended_jobs(scan)
     failures.sort(key=lambda failure: (failure.pod.namespace, failure.pod.name, failure.container))
     return _with_causes_filled_in(scan, failures)
 
@@ -123,13 +124,25 @@ def _of_workload(scan: Scan, key: ObjectKey | None, failing: list[tuple[Pod, Con
     with scan.part():
         workload = workload_at(scan, key)
     shared = Subject(workload.ref, scan.severity(workload), workload, workload.is_addon) if workload else None
+    # Sibling pods share their spec and labels, so thousands of them are judged once.
+    subjects: dict[tuple[int, int, str], Subject | None] = {}
     for pod, status in failing:
-        subject = _runner_subject(scan, pod) or shared or _loose_subject(pod)
-        container = pod.spec.container(status.name)
-        if not container or not (subject.watched or _from_addon_registry(container.image)):
+        container, alike = pod.spec.container(status.name), (id(pod.spec), id(pod.labels), status.name)
+        if container is None:
             continue
-        if scan.covers(pod.namespace) and (not workload or _still_matters(scan, workload, pod, status.name)):
+        if shared is None or alike not in subjects:
+            subjects[alike] = _subject_of(scan, shared, pod, container)
+        if subject := subjects[alike]:
             yield Failure(subject, pod, status.name, container.image, _read(scan, pod, status, container.image))
+
+
+def _subject_of(scan: Scan, shared: Subject | None, pod: Pod, container: Container) -> Subject | None:
+    """None if this failure is not to be reported."""
+    subject = _runner_subject(scan, pod) or shared or _loose_subject(pod)
+    if not (subject.watched or _from_addon_registry(container.image)) or not scan.covers(pod.namespace):
+        return None
+    workload = shared.workload if shared else None
+    return subject if not workload or _still_matters(scan, workload, pod, container.name) else None
 
 
 def _runner_subject(scan: Scan, pod: Pod) -> Subject | None:
@@ -137,6 +150,14 @@ def _runner_subject(scan: Scan, pod: Pod) -> Subject | None:
     if runner is None:
         return None
     return Subject(runner, Severity.CRITICAL if is_declared(scan, runner) else Severity.WARNING, watched=True)
+
+
+def _of_ended_jobs(scan: Scan) -> Iterator[Failure]:
+    """Those that no later, sound job has overtaken."""
+    failures = (failure for pod in scan.snapshot.ended_pods for failure in _of_ended_job(scan, pod))
+    for runner, alike in grouped(failures, lambda failure: failure.subject.ref).items():
+        sound = newest_sound_job(scan, runner, min(failure.pod.created or scan.now for failure in alike))
+        yield from (failure for failure in alike if not sound or (failure.pod.created or scan.now) > sound)
 
 
 def _of_ended_job(scan: Scan, pod: Pod) -> Iterator[Failure]:
@@ -148,7 +169,7 @@ def _of_ended_job(scan: Scan, pod: Pod) -> Iterator[Failure]:
         container = pod.spec.container(status.name)
         reading = _read(scan, pod, status, container.image) if container else NO_CAUSE_YET
         failed = status.failing_to_pull or reading is not NO_CAUSE_YET
-        if container and failed and not sound_job_since(scan, subject.ref, pod.created or scan.now):
+        if container and failed:
             yield Failure(subject, pod, status.name, container.image, reading, ended=True)
 
 

@@ -76,7 +76,8 @@ def _lasting(scan: Scan, failures: list[Failure]) -> list[Failure]:
 
 def _between_node_and_registry(scan: Scan, failures: list[Failure]) -> Iterator[Fault]:
     # A role without ecr:GetDownloadUrlForLayer looks just like a layer store that refuses.
-    of_iam = [f for f in failures if f.cause in (*_REFUSALS, PullCause.LAYER_STORE_REFUSED) and f.image.ecr]
+    in_ecr = {reference for reference, f in {f.reference: f for f in failures}.items() if f.image.ecr}
+    of_iam = [f for f in failures if f.cause in (*_REFUSALS, PullCause.LAYER_STORE_REFUSED) and f.reference in in_ecr]
     accesses = pull_access(scan, of_iam)
     yield from refused_roles(scan, [access for access in accesses if access.refused])
     access_of = {id(failure): access for access in accesses for failure in access.failures}

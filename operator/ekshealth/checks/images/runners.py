@@ -35,13 +35,15 @@ def never_started(status: ContainerStatus) -> bool:
     return not status.has_run or bool(ended and ended.reason == "ContainerStatusUnknown" and not status.restart_count)
 
 
-def sound_job_since(scan: Scan, runner: ObjectRef, moment: datetime) -> bool:
-    """Whether a job that is no older than `moment` got all its images."""
-    return any(
-        pod.statuses and not any(map(never_started, pod.statuses)) and runner_ref(scan, pod) == runner
+def newest_sound_job(scan: Scan, runner: ObjectRef, since: datetime) -> datetime | None:
+    """When the runner last created a job that got all its images, if that was no earlier than `since`."""
+    created = (
+        pod.created
         for pod in chain(scan.snapshot.ended_pods, scan.all(PODS))
-        if runner.namespace in (None, pod.namespace) and pod.created and pod.created >= moment
+        if runner.namespace in (None, pod.namespace) and pod.created and pod.created >= since
+        if pod.statuses and not any(map(never_started, pod.statuses)) and runner_ref(scan, pod) == runner
     )
+    return max(created, default=None)
 
 
 def remembered(scan: Scan, current: Sequence[Fault]) -> Iterator[Fault]:
@@ -69,6 +71,6 @@ def _stands(scan: Scan, finding: Finding, current: Sequence[Fault]) -> bool:
     if any(one.object == runner and (one.code.name == finding.code or one.last_seen == seen) for one in current):
         return False
     with scan.part(f"The jobs of {runner}"):
-        if sound_job_since(scan, runner, seen):
+        if newest_sound_job(scan, runner, seen):
             return False
     return not scan.passed(seen + MEMORY)
