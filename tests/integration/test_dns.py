@@ -1,6 +1,7 @@
 """DNS faults on a real API server. The kubelets, and with them the probe pods' reports, are stand-ins."""
 
 import shlex
+from datetime import timedelta
 
 import pytest
 
@@ -62,7 +63,8 @@ def test_r32_probes_find_a_stale_kubelet_and_the_bridge_comes_and_goes(box, oper
 
     kubelet_dns.cure(box)
     wait_until(lambda: not box.kube.list("Service", labels="ekshealth.io/bridge=dns"), "the bridge to go")
-    assert [one["after"] for one in operator.healed()["repairHistory"]] == [f"nothing on {OLD}", f"CoreDNS on {OLD}"]
+    history = [(one["after"], one["result"]) for one in operator.healed()["repairHistory"]]
+    assert history == [(f"nothing on {OLD}", "Succeeded"), (f"CoreDNS on {OLD}", "Succeeded")]
     assert "resolved kubernetes.default" in operator.condition("DNSHealthy")["message"]
     wait_until(lambda: not box.kube.list("Pod", "ekshealth"), "the probe pods to go")
 
@@ -103,6 +105,8 @@ def test_probe_pods_are_deleted_whatever_becomes_of_them(box, operator):
 
     box.kube.apply(probe_pod(sources.installation, "node-1"), manifests.pod("not-a-probe", "ekshealth"))
     wait_until(lambda: len(box.kube.list("Pod", "ekshealth")) == 2, "only these two pods")
+    sweep_probes(kube, "ekshealth", older_than=timedelta(minutes=1))
+    assert len(box.kube.list("Pod", "ekshealth")) == 2
     sweep_probes(kube, "ekshealth")
     wait_until(
         lambda: [pod["metadata"]["name"] for pod in box.kube.list("Pod", "ekshealth")] == ["not-a-probe"], "a sweep"

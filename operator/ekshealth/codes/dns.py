@@ -127,7 +127,7 @@ DNS_BRIDGE_UNNEEDED = Code(
     evidence=(
         "Services labelled ekshealth.io/bridge=dns. While the action is on, one is removed only after every node has "
         "been read and no workload pins its address. That is done for up to 20 nodes with probe pods, or 200 with "
-        "configz alone."
+        "configz alone. One that a person created is reported, and never removed."
     ),
     cure="ekshealth removes it. In a larger cluster, switch BridgeDNS off once the affected nodes are replaced.",
     actions=(Action.BRIDGE_DNS,),

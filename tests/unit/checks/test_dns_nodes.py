@@ -27,10 +27,10 @@ def whys(world, spec=None):
     return {gap.why for gap in world.gaps(spec)}
 
 
-def bridged(world, spec=BRIDGING):
+def bridged(world, spec=BRIDGING, by="ekshealth"):
     """Makes the bridge that is proposed, as of now."""
     [body] = [fault.proposal.body for fault in world.found(spec) if fault.proposal]
-    body["metadata"]["creationTimestamp"] = ago(seconds=1)
+    body["metadata"] |= {"creationTimestamp": ago(seconds=1), "managedFields": [{"manager": by}]}
     return world.add(body)
 
 
@@ -38,7 +38,7 @@ def test_sound_nodes_give_evidence_and_leave_nothing_unchecked():
     world = DNSWorld().read_by(probes=True)
     assert (world.found(), world.gaps()) == ([], [])
     assert world.sound()[1:] == [
-        "kubelets hand out 172.20.0.10 (2 nodes sampled in 1 group)",
+        "Kubelets hand out 172.20.0.10 (2 nodes sampled in 1 group).",
         "2 probe pods resolved kubernetes.default.svc.cluster.local.",
     ]
 
@@ -58,7 +58,7 @@ def test_r32_with_neither_source_nodes_are_unchecked():
     world.join("x", [OLD])
     [gap] = world.gaps()
     assert (world.found(), gap.why) == ([], Why.OFF) and "nodes/proxy" in gap.reason
-    assert not any("kubelet" in line for line in world.sound())
+    assert not any("Kubelet" in line for line in world.sound())
 
 
 def test_dns_probe_false_starts_no_probe():
@@ -276,6 +276,22 @@ def test_a_bridge_takes_a_free_address_of_the_range_that_eks_gives_but_never_a_t
     assert world.found()[0].proposal is None
 
 
+@pytest.mark.parametrize(
+    ("address", "field"),
+    [
+        ("172.20.0.53", "clusterIP"),
+        ("172.20.8.1", "clusterIP"),
+        ("172.20.9.10", "externalIPs"),
+        ("172.19.0.10", "externalIPs"),
+    ],
+)
+def test_without_aws_the_range_reaches_as_far_as_its_services(address, field):
+    world = DNSWorld().read_by(configz=True)
+    world.service("shop", "172.20.9.9", port=80)
+    world.join("x", [address])
+    assert field in world.found()[0].proposal.body["spec"]
+
+
 def test_a_bridged_group_is_a_warning_unless_a_later_probe_still_fails():
     world = DNSWorld().read_by(probes=True)
     world.join("x", [OLD])
@@ -294,6 +310,16 @@ def test_a_bridge_goes_when_switched_off_even_with_no_source():
     bridged(world)
     [fault] = world.read_by().found()
     assert (fault.code.name, fault.severity, fault.proposal.verb) == ("DNSBridgeUnneeded", "Info", "delete")
+
+
+def test_a_bridge_that_a_person_pasted_is_never_removed():
+    world = DNSWorld().read_by(configz=True)
+    node = world.join("x", [OLD])
+    bridged(world, by="kubectl-create")
+    assert [(fault.severity, fault.proposal) for fault in world.found()] == [("Warning", None)]
+    world.remove(node)
+    [fault] = world.found()
+    assert (fault.severity, fault.proposal) == ("Info", None) and "delete service/" in fault.hint
 
 
 def test_a_bridge_stays_while_any_node_or_workload_may_need_it(sources):

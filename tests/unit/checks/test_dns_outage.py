@@ -12,7 +12,7 @@ AUTO = {"eks.amazonaws.com/compute-type": "auto"}
 def test_sound_dns_is_shown_with_its_evidence():
     world = DNSWorld()
     assert world.found() == []
-    assert "Service kube-system/kube-dns is at 172.20.0.10, with 2 Ready pods" in world.sound()
+    assert "Service kube-system/kube-dns is at 172.20.0.10, with 2 Ready pods." in world.sound()
 
 
 def test_no_ready_pod_is_critical_only_after_the_grace_period():
@@ -81,6 +81,15 @@ def test_it_follows_a_node_agent_only_where_that_is_down(state, agent):
     assert world.found()[0].follows == (COREDNS, agent_ref(agent))
     world.run(world.workload("DaemonSet", agent, "kube-system"), "a", "b")
     assert world.found()[0].follows == (COREDNS,)
+
+
+def test_no_cni_so_no_coredns_is_one_finding():
+    world = DNSWorld(nodes=())
+    [condition] = world.node("a", ready="False")["status"]["conditions"]
+    condition["message"] = "Network plugin returns error: cni plugin not initialized"
+    world.run(world.workload("DaemonSet", "kube-proxy", "kube-system"), "a")
+    [fault] = world.faults()
+    assert fault.object == agent_ref("aws-node") and f"CoreDNSUnavailable: {COREDNS}" in fault.effects
 
 
 def test_pods_that_wait_for_a_ready_node_follow_the_cni():

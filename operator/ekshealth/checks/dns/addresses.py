@@ -17,9 +17,12 @@ from ekshealth.observe.records.cluster import Service
 
 BRIDGE_LABELS = {"app.kubernetes.io/managed-by": "ekshealth", f"{GROUP}/bridge": "dns"}
 
+# By IP version: the masks of the largest and the smallest service range that EKS makes.
+_RANGE_BITS = {4: (12, 24), 6: (108, 108)}
+
 
 def is_bridge(service: Service) -> bool:
-    return service.labels.items() >= BRIDGE_LABELS.items()
+    return service.metadata.labels.items() >= BRIDGE_LABELS.items()
 
 
 def cluster_ips(service: Service) -> tuple[str, ...]:
@@ -92,17 +95,18 @@ class Addresses:
     @cached_property
     def holders(self) -> Mapping[str, Service]:
         """Services by cluster and external IP. Bridges are left out, since they are only there for a while."""
-        services = sorted((one for one in self.scan.all(SERVICES) if not is_bridge(one)), key=serves_dns)
-        return {
-            address: service
-            for service in services
-            for address in (*cluster_ips(service), *map(canonical, service.spec.external_ips))
-            if address
-        }
+        found: dict[str, Service] = {}
+        for service in self.scan.all(SERVICES):
+            spec = service.spec
+            for address in map(canonical, (spec.cluster_ips or (spec.cluster_ip,)) + spec.external_ips):
+                # Services may share an external IP, on different ports.
+                if address and (address not in found or serves_dns(service)) and not is_bridge(service):
+                    found[address] = service
+        return found
 
     @cached_property
     def bridges(self) -> Mapping[str, Service]:
-        ours = (service for service in self.scan.all(SERVICES) if service.labels and is_bridge(service))
+        ours = (service for service in self.scan.all(SERVICES) if is_bridge(service))
         return {address: bridge for bridge in ours if (address := bridged_address(bridge))}
 
     @cached_property
@@ -174,10 +178,12 @@ class Addresses:
         return {default for default, prefix in prefixes.items() if any(own.startswith(prefix) for own in used)}
 
     def surely_in_service_range(self, address: str) -> bool:
-        """Judged without the range's mask: it is at least a /24, and reaches as far as any Service's address."""
-        if not self.range_start or not same_family(self.range_start, address):
+        """Judged without the range's mask: it reaches at least as far as any Service's address."""
+        start, parsed = self.range_start, ip_address(address)
+        if not start or not same_family(start, address):
             return False
-        smallest = ip_network((self.range_start, 24 if "." in address else 112), strict=False)
-        taken = (one for service in self.scan.all(SERVICES) for one in cluster_ips(service))
-        last = max([int(smallest[-2]), *(int(ip_address(one)) for one in taken if same_family(one, address))])
-        return int(smallest[0]) < int(ip_address(address)) <= last
+        largest, smallest = (ip_network((start, bits), strict=False) for bits in _RANGE_BITS[parsed.version])
+        if parsed in smallest or parsed not in largest:
+            return int(smallest[0]) < int(parsed) < int(smallest[-1])
+        taken = (ip_address(one) for service in self.scan.all(SERVICES) for one in cluster_ips(service))
+        return int(smallest[0]) < int(parsed) and any(one in largest and int(one) >= int(parsed) for one in taken)

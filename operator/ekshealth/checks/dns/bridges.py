@@ -2,6 +2,7 @@
 
 from ipaddress import ip_address, ip_network
 
+from ekshealth.api import FIELD_MANAGER
 from ekshealth.api.spec import Action
 from ekshealth.api.status import Severity
 from ekshealth.checks.dns.addresses import BRIDGE_LABELS, Addresses
@@ -73,6 +74,15 @@ def _in_service_range(addresses: Addresses, address: str) -> tuple[bool, str | N
     return cidr is not None and ip_address(address) in ip_network(cidr, strict=False), None
 
 
+def is_ours(bridge: Service) -> bool:
+    """One that a person made by pasting the hint has the same labels, and is theirs to remove."""
+    return FIELD_MANAGER in bridge.metadata.managers
+
+
+def _delete_command(bridge: Service) -> str:
+    return command("kubectl", "-n", bridge.namespace, "delete", f"service/{bridge.name}")
+
+
 def _removal(bridge: Service, address: str, waiting: str | None = None) -> Proposal:
     before, after = f"CoreDNS on {address}", f"nothing on {address}"
     return Proposal(Action.BRIDGE_DNS, bridge, {}, before, after, verb="delete", waiting=waiting)
@@ -97,18 +107,17 @@ def unneeded(addresses: Addresses, bridge: Service, address: str) -> Fault:
         Severity.INFO,
         bridge.ref,
         f"It answers on {address}, which no node hands out any more.",
-        hint="Remove it.",
+        hint="Remove it." if is_ours(bridge) else f"ekshealth did not create it: remove it.\n{_delete_command(bridge)}",
         evidence=("every node's resolver was read",),
-        proposal=_removal(bridge, address, waiting),
+        proposal=_removal(bridge, address, waiting) if is_ours(bridge) else None,
     )
 
 
 def perhaps_unneeded(bridge: Service, address: str) -> Fault:
-    delete = command("kubectl", "-n", bridge.namespace, "delete", f"service/{bridge.name}")
     return Fault(
         DNS_BRIDGE_UNNEEDED,
         Severity.INFO,
         bridge.ref,
         f"It answers on {address}. No node was seen to hand that out, but not every node was read, so it stays.",
-        hint=f"Once all the affected nodes are replaced, switch BridgeDNS off or remove it yourself.\n{delete}",
+        hint=f"Once all the affected nodes are replaced, remove it.\n{_delete_command(bridge)}",
     )

@@ -43,7 +43,8 @@ def _survey(addresses: Addresses, resolvers: Resolvers) -> list[Group]:
     scan, survey = addresses.scan, Survey(addresses.scan)
     if any(node.compute_type == "fargate" for node in scan.all(NODES)):
         scan.skip("The resolver of Fargate nodes", "AWS sets it, and no probe pod can be placed there")
-    members = {name: nodes for name, nodes in scan.snapshot.nodes_by_group.items() if not configured_by_aws(nodes[0])}
+    by_group = scan.snapshot.nodes_by_group
+    members = {name: nodes for name, nodes in by_group.items() if not all(map(configured_by_aws, nodes))}
     if not members:
         return []
     survey.require_a_source()
@@ -98,15 +99,15 @@ def _evidence(addresses: Addresses, groups: Sequence[Group]) -> Iterator[Sound]:
     if not readings:
         return
     where = f"{counted(len(readings), 'node')} sampled in {counted(sum(bool(one.readings) for one in groups), 'group')}"
-    yield Sound(f"kubelets hand out {listed(sorted(_handed_out(groups)))} ({where})")
+    yield Sound(f"Kubelets hand out {listed(sorted(_handed_out(groups)))} ({where}).")
     if resolved := [reading.probe for reading in readings if reading.probe and reading.probe.all_answered]:
-        yield Sound(f"{counted(len(resolved), 'probe pod')} resolved {resolved[0].report.name}")
+        yield Sound(f"{counted(len(resolved), 'probe pod')} resolved {resolved[0].report.name.rstrip('.')}.")
 
 
 def _bridges(addresses: Addresses, groups: Sequence[Group]) -> Iterator[Fault]:
     scan = addresses.scan
     for address, bridge in addresses.bridges.items():
-        if not scan.spec.repairs.allows(Action.BRIDGE_DNS):
+        if bridges.is_ours(bridge) and not scan.spec.repairs.allows(Action.BRIDGE_DNS):
             yield bridges.switched_off(bridge, address)
         elif address in _handed_out(groups):
             continue

@@ -71,6 +71,8 @@ class Lookups:
         resolvers = listed(sorted({lookup.resolver for _, lookup in failures}))
         proxied = nodes_with_ready(self.addresses.scan, "kube-proxy")
         unproxied = [agent_ref("kube-proxy")] if any(node.name not in proxied for node, _ in failures) else []
+        caches = (self.addresses.cache_on(canonical(lookup.resolver) or "") for _, lookup in failures)
+        cached = dict.fromkeys(cache.workload.ref for cache in caches if cache)
         return Fault(
             DNS_PROBE_FAILED,
             Severity.CRITICAL if broken else Severity.WARNING,
@@ -85,5 +87,5 @@ class Lookups:
                 ),
             ),
             affected=affected_in(group, faulty),
-            follows=(self.addresses.service_ref, *([COREDNS] if replied else unproxied)),
+            follows=(self.addresses.service_ref, *cached, *([COREDNS] if replied else unproxied)),
         )

@@ -103,7 +103,7 @@ class Resolvers:
             Severity.CRITICAL if broken else Severity.WARNING,
             group_ref(group.name),
             f"{who} hand pods {self._found(wrong, caches)}.{self._bridging(wrong, broken)}",
-            hint=self._hint(faulty[0].node, wrong, caches),
+            hint=self._hint(faulty[0].node, wrong, caches, proposal is not None),
             evidence=(sampled(group), *(reading.evidence for reading in faulty[:3])),
             affected=affected_in(group, faulty),
             proposal=proposal,
@@ -124,7 +124,7 @@ class Resolvers:
             return f" Even with {bridges[0].ref}, look-ups fail."
         return f" {bridges[0].ref} bridges it until the nodes are replaced."
 
-    def _hint(self, node: Node, wrong: list[str], caches: list[ObjectRef]) -> str:
+    def _hint(self, node: Node, wrong: list[str], caches: list[ObjectRef], bridgeable: bool) -> str:
         right = next(filter(None, map(self.addresses.successor, wrong)), self.addresses.current[0])
         advice, setting = how_to_set(node, right)
         if caches:
@@ -133,6 +133,8 @@ class Resolvers:
             advice = f"That is a node-local cache's address: install the cache. Or do without it: {advice}"
         else:
             advice += " If the resolver is meant, add it to dns.allowed."
+        if bridgeable:
+            advice += " Until then, the last command bridges the address to CoreDNS."
         return f"{advice}\n{setting}"
 
 

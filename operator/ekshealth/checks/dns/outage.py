@@ -24,7 +24,7 @@ _COMPUTE_TYPE = "eks.amazonaws.com/compute-type"
 
 def outages(scan: Scan) -> Iterator[Outcome]:
     if only_auto_mode(scan):
-        yield Sound("Auto Mode nodes run their own CoreDNS")
+        yield Sound("Auto Mode nodes run their own CoreDNS.")
         return
     addresses = Addresses(scan)
     servers, service = dns_servers(addresses), addresses.service
@@ -40,7 +40,7 @@ def outages(scan: Scan) -> Iterator[Outcome]:
         if fault := _judge(scan, server, ready):
             yield fault
     if ready and addresses.current:
-        yield Sound(f"{addresses.expected}, with {counted(ready, 'Ready pod')}")
+        yield Sound(f"{addresses.expected}, with {counted(ready, 'Ready pod')}.")
 
 
 def _without_service(addresses: Addresses, servers: list[Workload]) -> Iterator[Fault]:
@@ -70,7 +70,7 @@ def _without_servers(scan: Scan, service: Service) -> Iterator[Outcome]:
         return
     ready = sum(pod.ready for pod in scan.all(PODS) if selects(service, pod.namespace, pod.labels))
     if ready:
-        yield Sound(f"{service.ref} has {counted(ready, 'Ready pod')}")
+        yield Sound(f"{service.ref} has {counted(ready, 'Ready pod')}.")
     elif scan.all(NODES) and scan.outlasted(service.metadata.creation_timestamp):
         selector = ",".join(f"{key}={value}" for key, value in sorted(service.spec.selector.items()))
         installed = scan.addon(DEPLOYMENTS, COREDNS.name)

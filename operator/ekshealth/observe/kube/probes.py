@@ -4,7 +4,7 @@ import logging
 import secrets
 import time
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
 from typing import Any
 
@@ -83,6 +83,8 @@ class ProbeNode(Question[Probed]):
     def fetch(self, sources: Sources) -> Probed:
         assert sources.installation
         kube, namespace = sources.kube, sources.installation.namespace
+        # One whose deletion met an API outage should not have to wait for the next start.
+        sweep_probes(kube, namespace, older_than=timedelta(seconds=2 * DEADLINE_SECONDS))
         pod = probe_pod(sources.installation, self.node)
         name = pod["metadata"]["name"]
         try:
@@ -141,8 +143,8 @@ def probe_pod(installation: Installation, node: str) -> Document:
     }
 
 
-def sweep_probes(kube: Kube, namespace: str) -> None:
-    """Deletes every probe pod, such as those that a crash left behind. A failure is logged, not raised."""
+def sweep_probes(kube: Kube, namespace: str, older_than: timedelta | None = None) -> None:
+    """Deletes probe pods, such as those that a crash left behind. A failure is logged, not raised."""
     selector = ",".join(f"{key}={value}" for key, value in PROBE_LABELS.items())
     try:
         leftovers = kube.list(PODS, namespace, selector).records
@@ -150,7 +152,8 @@ def sweep_probes(kube: Kube, namespace: str) -> None:
         log.warning("Could not look for probe pods in %s: %s", namespace, error.reason)
         return
     for pod in leftovers:
-        _delete(kube, namespace, pod.name)
+        if older_than is None or (pod.created and datetime.now(UTC) - pod.created > older_than):
+            _delete(kube, namespace, pod.name)
 
 
 def _delete(kube: Kube, namespace: str, name: str) -> None:
