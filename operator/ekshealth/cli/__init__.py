@@ -8,9 +8,13 @@ import typer
 
 from ekshealth import __version__
 from ekshealth.cli.ami import ami
+from ekshealth.cli.check import check
 from ekshealth.cli.explain import explain
 from ekshealth.cli.iam_policy import iam_policy
+from ekshealth.cli.probe import probe
+from ekshealth.cli.repair import repair
 from ekshealth.cli.run import run
+from ekshealth.cli.whoami import whoami
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -43,10 +47,14 @@ def crd() -> None:
 
 
 app.command()(ami)
+app.command()(check)
+app.command()(repair)
 app.command()(explain)
+app.command()(whoami)
 app.command()(run)
 app.command()(crd)
 app.command()(iam_policy)
+app.command(hidden=True)(probe)
 
 
 def main() -> None:

@@ -35,6 +35,20 @@ def stop(message: str, code: ExitCode = ExitCode.BAD_INPUT) -> NoReturn:
     raise typer.Exit(code)
 
 
+def log_briefly() -> None:
+    """Gives each warning one line, and no traceback unless EKSHEALTH_DEBUG is set."""
+    import logging
+
+    class Brief(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if os.environ.get("EKSHEALTH_DEBUG"):
+                typer.echo(self.format(record), err=True)
+            else:
+                warn(record.getMessage())
+
+    logging.getLogger("ekshealth").handlers = [Brief(logging.WARNING)]
+
+
 def new_page() -> Page:
     """A page that suits standard output."""
     terminal = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"

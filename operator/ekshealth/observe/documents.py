@@ -1,9 +1,10 @@
 """A snapshot of objects that are already in hand, with no cluster and no AWS to ask."""
 
+import pickle
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -18,6 +19,13 @@ Document = Mapping[str, Any]
 _MIRRORED = {(kind.group, kind.name): kind for kind in MIRRORED}
 
 
+class _Packed(NamedTuple):
+    """An object that no check may ever ask for. It is kept as bytes, since a dump may have very many."""
+
+    labels: Any
+    data: bytes
+
+
 class Documents:
     """Collects objects one at a time. Of two with the same name, the later counts, as it would for kubectl."""
 
@@ -25,18 +33,25 @@ class Documents:
         self.complete = complete
         """Whether these are all the objects that there are, so that an absent one does not exist."""
         self._tables: dict[Kind[Any], dict[Name, Any]] = defaultdict(dict)
-        self._others: dict[tuple[str, str], dict[Name, Document]] = defaultdict(dict)
+        self._others: dict[tuple[str, str], dict[Name, _Packed]] = defaultdict(dict)
 
-    def add(self, document: Document) -> None:
-        """Raises msgspec.ValidationError, which names the field, for an object of the wrong shape."""
+    def add(self, document: Document) -> bool:
+        """Returns whether it took the place of a mirrored object that differs.
+
+        Raises msgspec.ValidationError, which names the field, for an object of the wrong shape.
+        """
         group_and_kind = str(document.get("apiVersion", "")).rpartition("/")[0], str(document.get("kind"))
         if kind := _MIRRORED.get(group_and_kind):
             record = kind.from_document(document)
             table = self._tables[kind]
             if record is not None:
+                earlier = table.get((record.namespace, record.name))
                 table[record.namespace, record.name] = record
+                return earlier is not None and earlier != record
         elif group_and_kind != ("", "Secret") and isinstance(metadata := document.get("metadata"), Mapping):
-            self._others[group_and_kind][str(metadata.get("namespace") or ""), str(metadata.get("name"))] = document
+            name = str(metadata.get("namespace") or ""), str(metadata.get("name"))
+            self._others[group_and_kind][name] = _Packed(metadata.get("labels"), pickle.dumps(document))
+        return False
 
     def snapshot(self, now: datetime, default_region: str | None = None) -> Snapshot:
         tables: dict[Kind[Any], Table | Unread] = {
@@ -62,7 +77,7 @@ class Documents:
         needs = "AWS" if question.source.startswith("aws:") else "a live cluster"
         raise Unread(question.source, f"it takes {needs}", Why.OFF)
 
-    def _of(self, kind: Kind[Any]) -> Mapping[Name, Document]:
+    def _of(self, kind: Kind[Any]) -> Mapping[Name, _Packed]:
         documents = self._others.get((kind.group, kind.name), {})
         if not documents and not self.complete:
             raise _absent(kind)
@@ -73,12 +88,13 @@ def _absent(kind: Kind[Any]) -> Unread:
     return Unread(kind.source, f"the input has no {kind.name}", Why.OFF)
 
 
-def _has_labels(document: Document, wanted: Iterable[tuple[str, str]]) -> bool:
-    labels = document["metadata"].get("labels")
+def _has_labels(document: _Packed, wanted: Iterable[tuple[str, str]]) -> bool:
+    labels = document.labels
     return all(isinstance(labels, Mapping) and labels.get(key) == value for key, value in wanted)
 
 
-def _records(kind: Kind[T], documents: Iterable[Document]) -> tuple[T, ...]:
+def _records(kind: Kind[T], packed: Iterable[_Packed]) -> tuple[T, ...]:
+    documents = (pickle.loads(one.data) for one in packed)
     try:
         return tuple(record for record in map(kind.from_document, documents) if record is not None)
     except msgspec.ValidationError as error:

@@ -44,7 +44,7 @@ def write_index(page: Page, codes: Sequence[Code]) -> None:
     for family, members in _by_family(codes):
         page.line((family, Style.BOLD))
         for code in members:
-            page.paragraph(code.summary, lead=(f"  {code.name:<{column}}  ", Style.PASTE))
+            page.paragraph(code.summary, Style.PLAIN, (f"  {code.name:<{column}}  ", Style.PASTE))
         page.gap()
     page.paragraph("`ekshealth explain CODE` gives the cause, the evidence and the cure.")
 

@@ -46,9 +46,15 @@ class Page:
         if self._lines and self._lines[-1]:
             self._lines.append("")
 
-    def paragraph(self, text: str, style: Style = Style.PLAIN, lead: Span = ("", Style.PLAIN), hang: int = 0) -> None:
+    def title(self, *spans: Span) -> None:
+        """Starts a section, with a rule to the margin."""
+        self.gap()
+        room = self.width - sum(len(text) for text, _ in spans) - 1
+        self.line(*spans, (" " + "-" * room if room > 2 else "", Style.DIM))
+
+    def paragraph(self, text: str, style: Style = Style.PLAIN, *lead: Span, hang: int = 0) -> None:
         """Wrapped beside `lead`. An image, an ARN or a path is never split, so that it can be copied."""
-        indent = len(lead[0])
+        indent = sum(len(words) for words, _ in lead)
         lines = textwrap.wrap(
             printable(text),
             max(self.width - indent, 20),
@@ -56,9 +62,13 @@ class Page:
             break_long_words=False,
             break_on_hyphens=False,
         )
-        for line in lines:
-            self.line(lead, (line, style))
-            lead = (" " * indent, Style.PLAIN)
+        for position, line in enumerate(lines):
+            if position and indent + len(line) > self.width >= len(line.lstrip()):
+                # It moves into the margin, rather than have the terminal break it.
+                self.line((line.lstrip().rjust(self.width), style))
+            else:
+                self.line(*lead, (line, style))
+            lead = ((" " * indent, Style.PLAIN),)
 
     def field(self, label: str, *texts: str, style: Style = Style.PLAIN) -> None:
         """A labelled paragraph, or a labelled list of them."""

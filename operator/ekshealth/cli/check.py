@@ -1,0 +1,94 @@
+"""`ekshealth check`."""
+
+import json
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from ekshealth.cli import options
+from ekshealth.cli.options import ExitCode, new_page, stop, warn
+
+if TYPE_CHECKING:
+    from ekshealth.report.run import Run
+
+Format = Literal["table", "json", "yaml", "sarif", "junit"]
+
+
+def check(
+    filename: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--filename",
+            "-f",
+            metavar="PATH",
+            help="Check manifests or dumps, and contact nothing: a file, a folder or -. Repeatable.",
+        ),
+    ] = None,
+    output: Annotated[
+        Format, typer.Option("--output", "-o", metavar="FORMAT", help="table, json, yaml, sarif or junit.")
+    ] = "table",
+    fail_on: Annotated[
+        Literal["critical", "warning"], typer.Option(metavar="LEVEL", help="Exit with 1 from critical or from warning.")
+    ] = "critical",
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    region: options.Region = None,
+    cluster_name: options.ClusterName = None,
+    profile: options.Profile = None,
+    no_aws: options.NoAws = False,
+    spec: options.SpecFile = None,
+    ignore_suspend: options.IgnoreSuspend = False,
+) -> None:
+    """Check a cluster or files, changing nothing."""
+    if filename and (kubeconfig or context or profile):
+        stop("-f contacts no cluster and no AWS, so it takes no --kubeconfig, --context or --profile")
+    if spec == "-" and "-" in (filename or ()):
+        stop("-f and --spec cannot both read standard input")
+    options.log_briefly()
+
+    from ekshealth.api.status import Severity
+    from ekshealth.cli.settings import Settings
+
+    settings = Settings.from_flags(spec, cluster_name, region, ignore_suspend)
+    if filename:
+        from ekshealth.cli.offline import check_files
+
+        run = check_files(filename, settings)
+    else:
+        from ekshealth.cli.live import Session
+
+        run = Session(options.connect(kubeconfig, context, profile), settings, use_aws=not no_aws).check()
+    run = replace(run, fail_on=Severity(fail_on.title()))
+    print(_rendered(run, output))
+    if output != "table":
+        for caution in run.cautions:
+            warn(caution)
+    raise typer.Exit(exit_code(run))
+
+
+def exit_code(run: "Run") -> ExitCode:
+    return ExitCode.FAULT if run.failed else ExitCode.SOURCE_FAILING if run.unknown else ExitCode.SOUND
+
+
+def _rendered(run: "Run", output: Format) -> str:
+    if output == "json":
+        return json.dumps(run.status.to_json(), indent=2)
+    if output == "yaml":
+        import yaml
+
+        return yaml.safe_dump(run.status.to_json(), sort_keys=False, width=float("inf")).rstrip("\n")
+    if output == "sarif":
+        from ekshealth.report.sarif import sarif
+
+        return json.dumps(sarif(run), indent=2)
+    if output == "junit":
+        from ekshealth.report.junit import junit
+
+        return junit(run)
+
+    from ekshealth.report.table import write_run
+
+    page = new_page()
+    write_run(page, run)
+    return str(page)

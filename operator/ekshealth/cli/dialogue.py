@@ -1,0 +1,211 @@
+"""The conversation of `ekshealth repair`: show, ask, then follow each repair to its result."""
+
+import sys
+import time
+
+import typer
+
+from ekshealth.api.status import RepairRecord, RepairState, Result
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.proposals import Proposal
+from ekshealth.cli.check import exit_code
+from ekshealth.cli.live import Session
+from ekshealth.cli.options import ExitCode, new_page, stop, warn
+from ekshealth.cli.progress import Progress
+from ekshealth.cli.repairer import Consent, Repairer, due, outrun, owed_undos
+from ekshealth.observe.questions import Unread
+from ekshealth.repair.assessment import Assessment
+from ekshealth.repair.plan import subject_of
+from ekshealth.report import repairs, table
+from ekshealth.report.status import status_of
+from ekshealth.report.terminal import Style
+from ekshealth.text import counted, listed
+
+Offer = list[tuple[Fault, Proposal]]
+
+# One repair can uncover the next, such as a restart after an annotation. Each round asks again.
+_ROUNDS = 5
+_MARGIN_SECONDS = 60
+_LONGEST_PAUSE = 10.0
+
+
+def at_a_terminal() -> bool:
+    return sys.stdin.isatty()
+
+
+class Dialogue:
+    def __init__(self, session: Session, *, yes: bool, override_owners: bool) -> None:
+        self._session = session
+        self._yes = yes
+        self._repairer = Repairer(session, override_owners)
+        self._offered: set[Consent] = set()
+        self._followed: dict[int, RepairRecord] = {}
+        """By serial: the repairs of this run, as they were last shown."""
+        self._incomplete = False
+
+    def hold(self) -> ExitCode:
+        try:
+            assessment = self._offer()
+            page = new_page()
+            table.write_heading(page, self._session.run(status_of(assessment, capped=False)))
+            print(page, end="\n\n")
+            for round_number in range(_ROUNDS):
+                offer = [(fault, one) for fault, one in due(assessment) if Consent.to(one) not in self._offered]
+                undos = [] if round_number else owed_undos(assessment)
+                if not (offer or undos):
+                    break
+                self._show(assessment, offer, undos)
+                if not self._agreed(len(offer) + len(undos)):
+                    return ExitCode.FAULT
+                self._followed |= {record.serial: record for record in undos}
+                self._follow(assessment, {Consent.to(proposal) for _, proposal in offer})
+                assessment = self._offer()
+        except Unread as error:
+            done = "The repairs above stay in place" if self._followed else "Nothing was changed"
+            stop(f"{error.reason}. {done}.", ExitCode.SOURCE_FAILING)
+        except KeyboardInterrupt:
+            if any(record.open for record in self._followed.values()):
+                warn("interrupted: the repairs above stay in place, and this run will not verify or undo them")
+            raise
+        return self._conclude(assessment)
+
+    def _offer(self) -> Assessment:
+        with Progress() as progress:
+            return self._repairer.offer(progress)
+
+    def _show(self, assessment: Assessment, offer: Offer, undos: list[RepairRecord]) -> None:
+        page = new_page()
+        for number, (fault, proposal) in enumerate(offer, 1):
+            repairs.write_offer(page, number, fault, proposal, assessment.plan.verdicts[subject_of(proposal)])
+        for number, record in enumerate(undos, len(offer) + 1):
+            repairs.write_undo(page, number, record)
+        if not self._offered:
+            cured = {fault.key for fault, _ in offer}
+            findings = status_of(assessment, capped=False).findings
+            repairs.write_others(page, [one for one in findings if (one.code, one.object) not in cured])
+        if any(proposal.undo for _, proposal in offer):
+            page.gap()
+            limit = assessment.resource.spec.repairs.verify_timeout
+            page.paragraph(f"A repair that leaves fewer pods available after {limit} is undone.", Style.DIM)
+        print(page, flush=True)
+        self._offered |= {Consent.to(proposal) for _, proposal in offer}
+
+    def _agreed(self, count: int) -> bool:
+        if not self._repairer.may_record():
+            stop(
+                "repairs are recorded in the EKSHealth first, which takes the permission to patch ekshealths/status",
+                ExitCode.FAULT,
+            )
+        if self._yes:
+            return True
+        if not at_a_terminal():
+            stop("there is no terminal to ask at, so nothing was changed. --yes makes these repairs.")
+        # The question goes to standard error, so that it is seen even if the output is piped.
+        if typer.confirm(f"Make {'this change' if count == 1 else f'these {count} changes'}?", err=True):
+            return True
+        print("They were not made.")
+        return False
+
+    def _follow(self, assessment: Assessment, agreed: set[Consent]) -> None:
+        """Runs passes until each agreed repair is settled. Each is made at most once."""
+        spec = assessment.resource.spec
+        last_news, pause, doing = time.monotonic(), 0.25, "Reading the cluster again"
+        print(flush=True)
+        with Progress() as progress:
+            while True:
+                started = time.monotonic()
+                try:
+                    assessment = self._pass(agreed, progress, doing)
+                except Unread as error:
+                    # The API server may be away for a moment. What is open is judged when it is back.
+                    if not (self._followed or outrun(error)) or started - last_news > _MARGIN_SECONDS:
+                        raise
+                else:
+                    if self._tell(assessment, progress):
+                        last_news, pause = time.monotonic(), 0.25
+                    waiting = [one for _, one in due(assessment) if Consent.to(one) in agreed]
+                    open_records = [record for record in self._followed.values() if record.open]
+                    busy = any(record.open for record in assessment.history)
+                    patience = (spec.repairs.time_to_verify if busy else spec.grace).total_seconds() + _MARGIN_SECONDS
+                    if not (waiting or open_records) or time.monotonic() - last_news > patience:
+                        break
+                    names = [record.object.name for record in open_records] or [one.target.name for one in waiting]
+                    doing = f"{'Verifying' if open_records else 'Waiting to repair'} {listed(names, 3)}"
+                # A pass lists the whole cluster, so a large one is asked less often.
+                pause = min(pause * 1.5, _LONGEST_PAUSE)
+                self._rest(max(pause, time.monotonic() - started), progress, doing)
+        self._tell_unmade(assessment, agreed)
+
+    def _pass(self, agreed: set[Consent], progress: Progress, doing: str) -> Assessment:
+        before = self._repairer.look(progress, doing)
+        after, written = self._repairer.make(before, agreed)
+        for record in written:
+            agreed -= {one for one in agreed if (one.action, one.object) == (record.action, record.object)}
+            self._followed[record.serial] = record.model_copy(update={"result": Result.PENDING})
+        # The operator may have written first. It, or the next pass, then settles the same records.
+        try:
+            self._repairer.publish(before)
+        except Unread as error:
+            if not outrun(error):
+                raise
+        return after
+
+    @staticmethod
+    def _rest(seconds: float, progress: Progress, doing: str) -> None:
+        until = time.monotonic() + seconds
+        while time.monotonic() < until:
+            progress.show(doing)
+            time.sleep(0.1)
+
+    def _tell(self, assessment: Assessment, progress: Progress) -> bool:
+        """Prints what is new about this run's repairs, and returns whether anything is."""
+        page, current = new_page(), {record.serial: record for record in assessment.history}
+        for serial, shown in list(self._followed.items()):
+            record = current.get(serial)
+            if record is None or record.object != shown.object:
+                # The write got no answer, and has turned out not to have been made.
+                self._incomplete |= shown.open
+                del self._followed[serial]
+            elif (record.result, record.undone) != (shown.result, shown.undone):
+                self._followed[serial] = record
+                repairs.write_outcome(page, record)
+        if news := str(page):
+            progress.clear()
+            print(news, flush=True)
+        return bool(news)
+
+    def _tell_unmade(self, assessment: Assessment, unmade: set[Consent]) -> None:
+        page = new_page()
+        proposals = {subject_of(fault.proposal): fault.proposal for fault in assessment.faults if fault.proposal}
+        for consent in sorted(unmade, key=lambda one: (one.action, str(one.object))):
+            proposal = proposals.get((consent.action, consent.object))
+            if proposal is None:
+                reason = "It is no longer needed."
+            elif Consent.to(proposal) != consent:
+                reason = "The object has changed since it was shown."
+            else:
+                verdict = assessment.plan.verdicts[subject_of(proposal)]
+                reason, self._incomplete = verdict.message, self._incomplete or verdict.state is not RepairState.APPLIED
+            page.paragraph(
+                f"{consent.action} on {consent.object}. {reason}", Style.PLAIN, ("  Not made  ", Style.RISKY)
+            )
+        print(f"{page}\n" if unmade else "", flush=True)
+
+    def _conclude(self, assessment: Assessment) -> ExitCode:
+        run = self._session.run(status_of(assessment, capped=False))
+        succeeded = sum(record.result is Result.SUCCEEDED for record in self._followed.values())
+        unfinished = self._incomplete or succeeded < len(self._followed)
+        page = new_page()
+        repairs.write_others(page, run.status.findings)
+        if run.unknown:
+            table.write_unchecked(page, run.status.unchecked)
+        page.gap()
+        outcome = f"{counted(succeeded, 'repair')} succeeded." if self._offered else "There is no repair to make."
+        page.paragraph(outcome + (" The rest did not." if unfinished else ""), Style.BAD if unfinished else Style.BOLD)
+        page.paragraph(table.tally(run))
+        for caution in run.cautions:
+            page.paragraph(caution, Style.RISKY)
+        if run.status.findings:
+            page.paragraph("`ekshealth check` shows each finding with its fix.", Style.DIM)
+        print(page)
+        return ExitCode.FAULT if unfinished else exit_code(run)

@@ -1,0 +1,60 @@
+"""What the flags of `check` and `repair` say, laid over an EKSHealth."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+from ekshealth.api.resource import EKSHealth
+from ekshealth.api.spec import ClusterSpec, Spec
+from ekshealth.cli.options import stop
+
+if TYPE_CHECKING:
+    from ekshealth.checks.scan import Gap
+    from ekshealth.repair.assessment import Assessment
+
+SUSPENDED = "Nothing was checked, since spec.suspend is true. --ignore-suspend goes on regardless."
+NO_REGION = "Image registries were NOT checked: the region is not known. Give --region."
+
+
+@dataclass(frozen=True)
+class Settings:
+    spec: Spec | None = None
+    spec_file: str | None = None
+    cluster_name: str | None = None
+    region: str | None = None
+    ignore_suspend: bool = False
+
+    @classmethod
+    def from_flags(cls, spec_file: str | None, cluster_name: str | None, region: str | None, resume: bool) -> Self:
+        if spec_file is None:
+            return cls(None, None, cluster_name, region, resume)
+
+        from ekshealth.observe.files_bundle import read_spec
+        from ekshealth.observe.files_text import BadInput
+
+        try:
+            return cls(read_spec(spec_file), spec_file, cluster_name, region, resume)
+        except BadInput as error:
+            stop(str(error))
+
+    def over(self, found: EKSHealth | None) -> EKSHealth:
+        """The annotations and the status stay the resource's own, so its latches and its budget still hold."""
+        resource = found or EKSHealth()
+        if resource.invalid and self.spec is None:
+            stop(f"the EKSHealth cannot be used: {resource.invalid}. Correct it, or give another with --spec.")
+        spec = self.spec or resource.spec
+        cluster = ClusterSpec(name=self.cluster_name or spec.cluster.name, region=self.region or spec.cluster.region)
+        changes = {"cluster": cluster, "suspend": spec.suspend and not self.ignore_suspend}
+        return replace(resource, spec=spec.model_copy(update=changes), invalid=None)
+
+
+def region_variable() -> str:
+    return "AWS_REGION" if os.environ.get("AWS_REGION") else "AWS_DEFAULT_REGION"
+
+
+def with_gaps(assessment: "Assessment", gaps: Iterable["Gap"]) -> "Assessment":
+    """Adds what the command itself could not read. A failing one may hide a fault of any family."""
+    extra = list(gaps)
+    merged = {family: [*extra, *own] for family, own in assessment.diagnosis.gaps.items()}
+    return replace(assessment, diagnosis=replace(assessment.diagnosis, gaps=merged))

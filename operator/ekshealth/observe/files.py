@@ -1,0 +1,142 @@
+"""Kubernetes objects from files, folders and standard input, one at a time."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ekshealth.observe.files_json import parse_json
+from ekshealth.observe.files_text import MAX_INPUT_BYTES, BadInput, Parsed, Place, Text, too_large
+from ekshealth.observe.files_yaml import parse_yaml
+
+STDIN = "<stdin>"
+SUFFIXES = (".yaml", ".yml", ".json")
+
+_UNTYPED_KEPT = 100_000
+_JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
+_TABLE = re.compile(r"\s*(NAMESPACE|NAME|LAST SEEN) {2,}[A-Z]")
+_DESCRIPTION = re.compile(r"\s*Name: {2,}\S")
+
+
+class NotManifests(BadInput):
+    """Sound YAML or JSON of some other sort, such as a chart's values. In a folder, it is passed over."""
+
+
+class Input(NamedTuple):
+    path: str
+    in_folder: bool
+
+
+def inputs(paths: Iterable[str]) -> Iterator[Input]:
+    """Each file once. A folder gives its YAML and JSON files at any depth, in order, without the hidden ones."""
+    seen = set()
+    for path in paths:
+        if not path:
+            raise BadInput(Place('""'), "not a path")
+        is_folder = path != "-" and os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises if the name is too long)
+        found = list(_files_under(path)) if is_folder else [path]
+        if not found:
+            raise BadInput(Place(path), f"the folder has no file that ends in {', '.join(SUFFIXES)}")
+        for file in found:
+            if (identity := file if file == "-" else os.path.realpath(file)) not in seen:
+                seen.add(identity)
+                yield Input(file, is_folder)
+
+
+def _files_under(folder: str) -> Iterator[str]:
+    def refuse(error: OSError) -> None:
+        raise _unreadable(str(error.filename), error)
+
+    for root, folders, files in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths = (Path(root, name) for name in sorted(files) if not name.startswith("."))
+        yield from (str(path) for path in paths if path.suffix.lower() in SUFFIXES and not path.is_fifo())
+
+
+def _unreadable(name: str, error: OSError) -> BadInput:
+    return BadInput(Place(name), str(error.strerror or "cannot be read").lower())
+
+
+def name_of(path: str) -> str:
+    return STDIN if path == "-" else path
+
+
+def values_in(path: str) -> Iterator[Parsed]:
+    """What a file holds, without its empty documents. `-` is standard input."""
+    name = name_of(path)
+    try:
+        if path != "-" and Path(path).stat().st_size > MAX_INPUT_BYTES:
+            raise BadInput(Place(name), too_large())
+        with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as stream:
+            text = Text(name, stream)
+            start = text.read()
+            text.unread(start)
+            if _TABLE.match(start) or _DESCRIPTION.match(start):
+                raise text.error(1, "this is kubectl's output for people: use `kubectl get` with -o json or -o yaml")
+            for parsed in parse_json(text) if _JSON.match(start) else parse_yaml(text):
+                text.next_object()
+                if parsed.value is not None:
+                    yield parsed
+    except OSError as error:
+        raise _unreadable(name, error) from None
+
+
+def _lacking(value: Any) -> str | None:
+    if not isinstance(value, dict):
+        return "it is not a mapping"
+    missing = [key for key in ("apiVersion", "kind") if not (value.get(key) and isinstance(value[key], str))]
+    return f"it has no {' and no '.join(missing)}" if missing else None
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, dict) and "items" in value and str(value.get("kind")).endswith("List")
+
+
+def _flattened(value: Any, place: Place) -> Iterator[tuple[dict[str, Any], Place]]:
+    """An object; or the items of a list, which the API server's own lists leave without a kind."""
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        if lack := _lacking(value):
+            cut = "; is the List cut short?" if isinstance(value, dict) and "items" in value else ""
+            raise BadInput(place, f"not a Kubernetes object: {lack}{cut}")
+        if not _is_list(value):
+            yield value, place
+        elif isinstance(items := value["items"] or [], list):
+            pending += [_typed(item, value) for item in reversed(items)]
+        else:
+            raise BadInput(place, "the List's items are not a list")
+
+
+def _typed(item: Any, holder: dict[str, Any]) -> Any:
+    implied = {"apiVersion": holder["apiVersion"], "kind": holder["kind"].removesuffix("List")}
+    return implied | item if isinstance(item, dict) else item
+
+
+def objects_in(path: str) -> Iterator[tuple[dict[str, Any], Place]]:
+    name, found_any = name_of(path), False
+    # Items that can be told only once their document has shown its kind.
+    untyped: list[tuple[Any, Place]] = []
+    for value, line, holder in values_in(path):
+        place = Place(name, line)
+        if holder is not None and _lacking(value):
+            if _lacking(holder) or not _is_list(holder):
+                if len(untyped) >= _UNTYPED_KEPT:
+                    raise BadInput(place, "the items have no kind, and the list does not give one before them")
+                untyped.append((value, place))
+                continue
+            value = _typed(value, holder)
+        if not found_any and (lack := _lacking(value)):
+            raise NotManifests(place, f"not a Kubernetes object: {lack}")
+        found_any = True
+        yield from _flattened(value, place)
+        if holder is None:
+            # Any other kind merely has a field named items.
+            for item, item_place in untyped if _is_list(value) else ():
+                yield from _flattened(_typed(item, value), item_place)
+            untyped.clear()
+    if not found_any:
+        raise NotManifests(Place(name), "it is empty")

@@ -1,0 +1,49 @@
+"""Repairs for people: what would change, what is held, and how each came out."""
+
+from collections.abc import Sequence
+
+from ekshealth.api.status import Finding, RepairRecord, Result
+from ekshealth.checks.faults import Fault
+from ekshealth.checks.proposals import Proposal
+from ekshealth.repair.plan import Verdict
+from ekshealth.report.table import repair_text
+from ekshealth.report.terminal import Page, Style
+
+_RESULT_STYLES = {Result.SUCCEEDED: Style.GOOD, Result.FAILED: Style.BAD, Result.REVERTED: Style.BAD}
+
+
+def _write_change(page: Page, before: str, after: str) -> None:
+    page.paragraph(before or "(nothing)", Style.OLD, ("  Before    ", Style.DIM))
+    page.paragraph(after or "(nothing)", Style.NEW, ("  After     ", Style.DIM))
+
+
+def write_offer(page: Page, number: int, fault: Fault, proposal: Proposal, verdict: Verdict) -> None:
+    page.title((f"{number}. {proposal.action}", Style.BOLD))
+    page.field("Object", str(proposal.target.ref), style=Style.BOLD)
+    page.field("Cause", f"{fault.code.name}: {fault.message}")
+    _write_change(page, proposal.before, proposal.after)
+    page.field("When" if verdict.reason else "Effect", verdict.message)
+    page.line((f"  {proposal.verb.title():<10}", Style.DIM), (proposal.patch, Style.DIM))
+
+
+def write_undo(page: Page, number: int, record: RepairRecord) -> None:
+    page.title((f"{number}. Undo {record.action}", Style.BOLD))
+    page.field("Object", str(record.object), style=Style.BOLD)
+    page.field("Cause", record.message or "")
+    _write_change(page, record.after, record.before)
+
+
+def write_others(page: Page, findings: Sequence[Finding]) -> None:
+    """The findings that this run will not repair, each with the reason."""
+    if findings:
+        page.title(("LEFT AS IT IS", Style.BOLD))
+    for finding in findings:
+        page.paragraph(f"{finding.severity} {finding.code}: {finding.object}", Style.PLAIN, ("  - ", Style.DIM))
+        reason = repair_text(finding.repair) if finding.repair else "It has no automatic repair."
+        page.paragraph(reason, Style.DIM, ("    ", Style.PLAIN))
+
+
+def write_outcome(page: Page, record: RepairRecord) -> None:
+    words = [f"{record.action} on {record.object}.", record.message, "It was undone." if record.undone else None]
+    lead = (f"  {record.result:<10}", _RESULT_STYLES.get(record.result, Style.NOTE))
+    page.paragraph(" ".join(filter(None, words)), Style.PLAIN, lead)

@@ -1,0 +1,63 @@
+"""One run of `ekshealth check`, as every format sees it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ekshealth.api.status import Family, Finding, ObjectRef, Severity, Status
+from ekshealth.observe.files_text import Place
+from ekshealth.text import counted, listed
+
+
+@dataclass(frozen=True)
+class Run:
+    status: Status
+    subject: str
+    """What was checked, such as `context prod` or `12 objects in 3 files`."""
+    notes: Sequence[tuple[str, str]] = ()
+    """Where the settings came from, each with a label."""
+    cautions: Sequence[str] = ()
+    """What a reader must not miss, however clean the result."""
+    fail_on: Severity = Severity.CRITICAL
+    files: Sequence[str] = ()
+    """Empty for a live cluster."""
+    place_of: Callable[[ObjectRef], Place | None] = lambda ref: None
+
+    def fails(self, finding: Finding) -> bool:
+        return finding.severity.rank <= self.fail_on.rank
+
+    @property
+    def failed(self) -> bool:
+        return any(map(self.fails, self.status.findings))
+
+    @property
+    def unknown(self) -> list[Family]:
+        unknown = {condition.type for condition in self.status.conditions if condition.status == "Unknown"}
+        return [family for family in Family if family.condition in unknown]
+
+    def place(self, finding: Finding) -> Place | None:
+        target = finding.repair and finding.repair.target
+        return self.place_of(finding.object) or (self.place_of(target) if target else None)
+
+
+def affected_text(finding: Finding) -> str | None:
+    affected = finding.affected
+    if affected is None:
+        return None
+    more = affected.count - len(affected.sample)
+    names = listed([*affected.sample, *([f"{more} more"] if more > 0 else [])], 20)
+    groups = counted(len(affected.node_groups), "group").partition(" ")[2]
+    where = f", in the node {groups} {listed(affected.node_groups)}" if affected.node_groups else ""
+    return f"{names}{where}"
+
+
+def details(finding: Finding) -> str:
+    """The whole finding as plain text."""
+    affected = affected_text(finding)
+    lines = [
+        f"{finding.object}: {finding.message}",
+        *(f"Evidence: {line}" for line in finding.evidence),
+        *(f"Effect: {line}" for line in finding.effects or ()),
+        *([f"Affected: {affected}"] if affected else []),
+        *([finding.hint] if finding.hint else []),
+    ]
+    return "\n".join(lines)

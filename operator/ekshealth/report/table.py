@@ -1,0 +1,150 @@
+"""A run for people: the families at a glance, each finding with its cure, then what was left out."""
+
+import re
+from collections.abc import Sequence
+
+from ekshealth.api.status import Condition, Family, Finding, Repair, RepairState, Severity, Unchecked
+from ekshealth.report.run import Run, affected_text
+from ekshealth.report.terminal import Page, Span, Style
+from ekshealth.text import counted, listed
+
+_SEVERITY_STYLES = {Severity.CRITICAL: Style.BAD, Severity.WARNING: Style.RISKY, Severity.INFO: Style.NOTE}
+_REPAIR_STATES = {
+    RepairState.PLANNED: "is ready",
+    RepairState.HELD: "is held",
+    RepairState.APPLIED: "was applied",
+    RepairState.FAILED: "failed",
+}
+_CHECKS_NAMED = 30
+_ABSENT = "the input has no "
+
+
+def write_run(page: Page, run: Run) -> None:
+    write_heading(page, run)
+    _write_families(page, run)
+    for finding in run.status.findings:
+        _write_finding(page, run, finding)
+    if run.status.amis:
+        page.title(("AMIs", Style.BOLD))
+        for ami in run.status.amis:
+            page.line((f"  {ami.parameter}", Style.PLAIN), (f"  {ami.image_id}" if ami.image_id else "", Style.BOLD))
+    write_unchecked(page, run.status.unchecked)
+    _write_verdict(page, run)
+
+
+def write_heading(page: Page, run: Run) -> None:
+    page.paragraph(run.subject, Style.BOLD)
+    for label, note in run.notes:
+        page.field(label, note)
+    page.gap()
+
+
+def _state(condition: Condition, findings: Sequence[Finding]) -> tuple[Span, str]:
+    codes = listed(dict.fromkeys(finding.code for finding in findings), 3)
+    if condition.status == "False":
+        return ("BROKEN", Style.BAD), codes
+    if condition.status == "Unknown":
+        cause = "a source is failing" if condition.reason == "SourceFailing" else condition.message
+        return ("UNKNOWN", Style.RISKY), "; ".join(filter(None, (codes, cause)))
+    if any(finding.severity is Severity.WARNING for finding in findings):
+        return ("AT RISK", Style.RISKY), codes
+    if condition.message.startswith("See the findings"):
+        return ("AFFECTED", Style.RISKY), "by a cause in another family"
+    partly = "partly checked" if condition.reason == "PartlyChecked" else ""
+    return ("ok", Style.GOOD), "; ".join(filter(None, (codes, partly)))
+
+
+def _write_families(page: Page, run: Run) -> None:
+    conditions = {condition.type: condition for condition in run.status.conditions}
+    for family in Family:
+        findings = [finding for finding in run.status.findings if finding.family is family]
+        (word, style), remark = _state(conditions[family.condition], findings)
+        if family is Family.IMAGES and word == "ok" and not run.status.cluster.region:
+            word, style, remark = "PARTLY", Style.RISKY, "registries were not checked, for want of a region"
+        name = (f"  {family:<10}", Style.PLAIN)
+        if remark:
+            page.paragraph(remark, Style.PLAIN if findings else Style.DIM, name, (f"{word:<10}", style))
+        else:
+            page.line(name, (word, style))
+
+
+def repair_text(repair: Repair) -> str:
+    target = f" on {repair.target}" if repair.target else ""
+    state = f"is held ({repair.reason})" if repair.reason else _REPAIR_STATES[repair.state]
+    return f"{repair.action}{target} {state}. {repair.message or ''}"
+
+
+def _write_finding(page: Page, run: Run, finding: Finding) -> None:
+    page.title((finding.severity.upper(), _SEVERITY_STYLES[finding.severity]), (f"  {finding.code}", Style.BOLD))
+    page.field("Object", str(finding.object), style=Style.BOLD)
+    if place := run.place(finding):
+        page.line(("  File      ", Style.DIM), (str(place), Style.PLAIN))
+    page.field("Cause", finding.message)
+    page.field("Evidence", *finding.evidence)
+    page.field("Effects", *finding.effects or ())
+    if affected := affected_text(finding):
+        page.field("Affected", affected)
+    # Files have no cluster in which a repair could be planned or held.
+    if finding.repair and not run.files:
+        page.field("Repair", repair_text(finding.repair))
+    if finding.hint:
+        advice, *to_paste = finding.hint.split("\n")
+        page.field("Fix", advice)
+        page.paste(to_paste)
+
+
+def _by_reason(unchecked: Sequence[Unchecked]) -> dict[str, list[str]]:
+    """One cause often stops many checks, so it is given once."""
+    checks: dict[str, list[str]] = {}
+    absent: dict[str, list[str]] = {}
+    for entry in unchecked:
+        if entry.reason.startswith(_ABSENT) and entry.reason.count(" and ") == entry.reason.count(f" and {_ABSENT}"):
+            for kind in re.split(", | and ", entry.reason.replace(_ABSENT, "")):
+                absent.setdefault(kind, []).append(entry.check)
+        else:
+            checks.setdefault(entry.reason, []).append(entry.check)
+    if absent:
+        # "Deployments, because the input has no Deployment" would tell nobody anything.
+        names = {name for kind, names in absent.items() for name in names if name != f"{kind}s"}
+        kinds = " or ".join(", ".join(sorted(absent)).rsplit(", ", 1))
+        checks[_ABSENT + kinds] = sorted(names or (f"{kind}s" for kind in absent))
+    return checks
+
+
+def write_unchecked(page: Page, unchecked: Sequence[Unchecked]) -> None:
+    if checks := _by_reason(unchecked):
+        page.title(("NOT CHECKED", Style.BOLD))
+    for reason, names in checks.items():
+        more = [f"and {len(names) - _CHECKS_NAMED} more"] if len(names) > _CHECKS_NAMED else []
+        page.paragraph("; ".join([*names[:_CHECKS_NAMED], *more]), Style.PLAIN, ("  - ", Style.DIM))
+        page.paragraph(reason, Style.DIM, ("    why: ", Style.DIM))
+
+
+def tally(run: Run) -> str:
+    summary = run.status.summary
+    counts = [
+        f"{summary.critical} critical" if summary.critical else "",
+        counted(summary.warning, "warning") if summary.warning else "",
+        f"{summary.info} for information" if summary.info else "",
+    ]
+    sentences = [f"{', '.join(filter(None, counts)) or 'No fault was seen'}."]
+    if summary.ignored:
+        sentences.append(f"{summary.ignored} ignored by the spec.")
+    if run.unknown:
+        sentences.append(f"{listed(run.unknown)} could not be judged.")
+    return " ".join(sentences)
+
+
+def _write_verdict(page: Page, run: Run) -> None:
+    findings = run.status.findings
+    sound = ("UNKNOWN  ", Style.RISKY) if run.unknown else ("PASSED  ", Style.GOOD)
+    page.gap()
+    page.paragraph(tally(run), Style.BOLD, ("FAILED  ", Style.BAD) if run.failed else sound)
+    for caution in run.cautions:
+        page.paragraph(caution, Style.RISKY)
+    ready = any(finding.repair and finding.repair.state is RepairState.PLANNED for finding in findings)
+    steps = ["`ekshealth repair` shows the repairs, and asks before it makes them."] if ready and not run.files else []
+    if findings:
+        steps.append(f"`ekshealth explain {findings[0].code}` says more.")
+    for step in steps:
+        page.paragraph(step, Style.DIM)
