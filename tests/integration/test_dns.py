@@ -1,6 +1,7 @@
 """DNS faults on a real API server. The kubelets, and with them the probe pods' reports, are stand-ins."""
 
 import shlex
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -102,6 +103,17 @@ def test_probe_pods_are_deleted_whatever_becomes_of_them(box, operator):
         with pytest.raises(Unread, match=reason):
             question.fetch(sources)
         made.remove()
+
+    left = box.kubelets.leave(image=IMAGE)
+    wait_until(lambda: not box.kube.list("Pod", "ekshealth"), "the earlier probe pods to go")
+    with ThreadPoolExecutor() as pool:
+        fetched = pool.submit(question.fetch, sources)
+        [pod] = wait_until(lambda: box.kube.list("Pod", "ekshealth"), "a probe pod")
+        full = {"status": {"phase": "Failed", "reason": "OutOfpods"}}
+        box.kube.patch("Pod", pod["metadata"]["name"], "ekshealth", body=full, subresource="status")
+        assert "OutOfpods" in fetched.exception().reason
+    left.remove()
+    wait_until(lambda: not box.kube.list("Pod", "ekshealth"), "the refused probe pod to go")
 
     box.kube.apply(probe_pod(sources.installation, "node-1"), manifests.pod("not-a-probe", "ekshealth"))
     wait_until(lambda: len(box.kube.list("Pod", "ekshealth")) == 2, "only these two pods")

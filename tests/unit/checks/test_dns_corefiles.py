@@ -167,6 +167,12 @@ def test_bind_is_not_edited_when_the_flag_could_not_follow(marks):
     assert all(fault.proposal.waiting for fault in world.found()) and len(world.found()) == 2
 
 
+def test_bind_is_not_edited_with_the_last_repair_of_the_budget():
+    world = cached(f"{LOCAL} {OLD}")
+    assert "budget" in world.found({"repairs": {"maxPerHour": 1}})[0].proposal.waiting
+    assert world.found({"repairs": {"maxPerHour": 2}})[0].proposal.waiting is None
+
+
 def test_a_corefile_that_follows_the_flag_needs_only_the_flag_in_any_spelling():
     world = cached("__PILLAR__LOCAL__DNS__", localip="unused")
     containers_of(world.daemon_set)["node-cache"] |= {

@@ -6,6 +6,7 @@ both `bind` in its Corefile and -localip in its DaemonSet.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 
 from ekshealth.api import REPAIR_ANNOTATION
@@ -148,12 +149,15 @@ class _Installed:
 
     def _flag_obstacle(self) -> str | None:
         """A pod whose Corefile binds an address that -localip lacks cannot start, so neither edit is made alone."""
-        workload = self.cache.workload
+        scan, workload = self.addresses.scan, self.cache.workload
         switch = workload.annotations.get(REPAIR_ANNOTATION)
         if self._outgrown(list(self.cache.addresses)) is None:
             return f"the -localip of {workload.ref} must get the address too, and does not match the bind lines"
         if switch == "disabled" or (switch != "enabled" and active_owner(workload)):
             return f"the -localip of {workload.ref} must change with it, and is not ekshealth's to change"
+        recent = (one for one in scan.previous.repair_history if scan.now - one.time < timedelta(hours=1))
+        if scan.spec.repairs.max_per_hour - sum(one.object.namespace == ADDON_NAMESPACE for one in recent) < 2:
+            return f"the -localip of {workload.ref} must change with it, and the hour's budget has no room for both"
         return None
 
     def stale_flag(self) -> Fault | None:
