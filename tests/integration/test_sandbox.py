@@ -22,8 +22,9 @@ def state(box, pod, key="containerStatuses"):
 
 def test_a_rollout_stalls_on_a_foreign_registry_and_goes_on_when_it_can_pull(box):
     box.set_image("DaemonSet", "aws-node", "kube-system", "aws-eks-nodeagent", FOREIGN_AGENT)
-    [event] = wait_until(lambda: box.kube.list("Event", fields="type=Warning,reason=Failed"), "a failed pull")
-    assert "no basic auth credentials" in event["message"]
+    wait_until(lambda: len(box.kube.list("Event", fields="type=Warning,reason=Failed")) == 3, "a failed pull")
+    events = box.kube.list("Event", fields="type=Warning,reason=Failed")
+    assert sum("no basic auth credentials" in event["message"] for event in events) == 1
     assert box.kubectl("get", "pods", "-n", "kube-system").count("ImagePullBackOff") == 1
 
     box.kubelets.run(image=FOREIGN_AGENT)

@@ -98,7 +98,9 @@ def _container(
     if fate.kind == "fail_pull":
         cause = f'failed to pull and unpack image "{image}": failed to resolve reference "{image}": {text}'
         waiting = {"reason": "ImagePullBackOff", "message": f'Back-off pulling image "{image}": ErrImagePull: {cause}'}
-        return {"state": {"waiting": waiting}}, [("Failed", f'Failed to pull image "{image}": {cause}')]
+        # Only the oldest of the three Events names the cause.
+        texts = (f'Failed to pull image "{image}": {cause}', "Error: ErrImagePull", "Error: ImagePullBackOff")
+        return {"state": {"waiting": waiting}}, [("Failed", message) for message in texts]
     ended = {
         "exitCode": fate.exit_code,
         "reason": "Error" if fate.exit_code else "Completed",
