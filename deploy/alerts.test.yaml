@@ -9,7 +9,7 @@ tests:
       - &images-not-false {series: 'ekshealth_condition{type="ImagesHealthy", status="false", pod="a"}', values: 0x90}
       - {series: 'ekshealth_condition{type="ImagesHealthy", status="true", pod="a"}', values: 1x90}
       - {series: 'ekshealth_condition{type="ImagesHealthy", status="unknown", pod="a"}', values: 0x90}
-      - {series: 'ekshealth_source_up{source="pods", pod="a"}', values: 1x90}
+      - {series: 'ekshealth_source_up{source="kubernetes:pods", pod="a"}', values: 1x90}
       - {series: 'ekshealth_last_check_timestamp_seconds{pod="a"}', values: 0+60x90}
       - {series: 'ekshealth_last_check_timestamp_seconds{pod="standby"}', values: 0x90}
     promql_expr_test:
@@ -78,19 +78,19 @@ tests:
     interval: 1m
     input_series:
       - {series: 'ekshealth_condition{type="IdentityHealthy", status="unknown"}', values: 1x90}
-      - {series: 'ekshealth_source_up{source="iam"}', values: 0x90}
-      - {series: 'ekshealth_source_up{source="ssm"}', values: 1x80 0x9}
+      - {series: 'ekshealth_source_up{source="aws:iam"}', values: 0x90}
+      - {series: 'ekshealth_source_up{source="aws:ssm"}', values: 1x80 0x9}
     promql_expr_test:
       - expr: *firing
         eval_time: 90m
-        exp_samples: [{labels: '{alertname="EKSHealthSourceFailing", source="iam", severity="warning"}', value: 1}]
+        exp_samples: [{labels: '{alertname="EKSHealthSourceFailing", source="aws:iam", severity="warning"}', value: 1}]
 
   - name: a forgotten suspension alerts once, whatever another cluster's sources do
     interval: 1m
     input_series:
       - {series: 'ekshealth_condition{cluster="prod", type="DNSHealthy", status="unknown"}', values: 1x60}
       - {series: 'ekshealth_condition{cluster="prod", type="NodesHealthy", status="unknown"}', values: 1x60}
-      - {series: 'ekshealth_source_up{cluster="test", source="iam"}', values: 1x55 0x4}
+      - {series: 'ekshealth_source_up{cluster="test", source="aws:iam"}', values: 1x55 0x4}
     promql_expr_test:
       - {expr: *firing, eval_time: 59m, exp_samples: []}
       - expr: *firing

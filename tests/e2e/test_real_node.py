@@ -18,7 +18,8 @@ PATIENCE = 180
 
 
 def helm(*arguments):
-    return run("helm", *arguments, "--namespace=ekshealth", "--wait", f"--timeout={PATIENCE}s")
+    # The default way to wait would also need the EKSHealth to be Ready.
+    return run("helm", *arguments, "--namespace=ekshealth", "--wait=legacy", f"--timeout={PATIENCE}s")
 
 
 def upgrade(*settings):
