@@ -46,11 +46,11 @@ def crd() -> None:
     print(as_yaml(), end="")
 
 
-app.command()(ami)
 app.command()(check)
 app.command()(repair)
 app.command()(explain)
 app.command()(whoami)
+app.command()(ami)
 app.command()(run)
 app.command()(crd)
 app.command()(iam_policy)

@@ -138,7 +138,7 @@ class Dialogue:
 
     def _pass(self, agreed: set[Consent], progress: Progress, doing: str) -> Assessment:
         before = self._repairer.look(progress, doing)
-        after, written = self._repairer.make(before, agreed)
+        after, written = self._repairer.make(before, agreed, self._followed.keys())
         for record in written:
             agreed -= {one for one in agreed if (one.action, one.object) == (record.action, record.object)}
             self._followed[record.serial] = record.model_copy(update={"result": Result.PENDING})

@@ -17,6 +17,7 @@ from ekshealth.observe.kinds import EKS_HEALTHS, PODS
 from ekshealth.observe.kube.client import KubeError
 from ekshealth.observe.kube.lookups import may_i
 from ekshealth.observe.questions import Unread
+from ekshealth.observe.snapshot import Snapshot
 from ekshealth.pipeline import carry_out, store_status, with_permissions
 from ekshealth.repair.apply import Applier
 from ekshealth.repair.assessment import Assessment, assess
@@ -62,11 +63,20 @@ def owed_undos(assessment: Assessment) -> list[RepairRecord]:
     return [record for record in assessment.history if record.undone is False]
 
 
+class _Applier(Applier):
+    """A shared history may owe undos that nobody here was shown. Those are left to the operator."""
+
+    undoable: Collection[int] = ()
+
+    def undo(self, record: RepairRecord, snapshot: Snapshot) -> RepairRecord:
+        return super().undo(record, snapshot) if record.serial in self.undoable else record
+
+
 class Repairer:
     def __init__(self, session: Session, override_owners: bool) -> None:
         self._session = session
         self._override_owners = override_owners
-        self._applier = Applier(session.observer)
+        self._applier = _Applier(session.observer)
         self._announcer = Announcer(session.observer.kube)
         self._last: Status | None = None
         """The last pass's status, which stands in for the one that the operator would have stored."""
@@ -110,8 +120,14 @@ class Repairer:
             name=stored.name,
         )
 
-    def make(self, assessment: Assessment, agreed: Collection[Consent]) -> tuple[Assessment, list[RepairRecord]]:
-        """Makes what is due of `agreed`. Returns how things then stand, and the records of what it wrote."""
+    def make(
+        self, assessment: Assessment, agreed: Collection[Consent], undoable: Collection[int]
+    ) -> tuple[Assessment, list[RepairRecord]]:
+        """Makes what is due of `agreed`. Returns how things then stand, and the records of what it wrote.
+
+        `undoable` holds the serials of the repairs that it may take back.
+        """
+        self._applier.undoable = undoable
         faults = assessment.faults
         chosen = [fault for fault in faults if not fault.proposal or Consent.to(fault.proposal) in agreed]
         narrowed = replace(assessment, faults=chosen).replanned(assessment.history, self._applier.refusals)
