@@ -181,3 +181,14 @@ def test_repair_takes_turns_and_shares_its_budget_and_latches_with_the_operator(
 
     box.kube.apply(ekshealth(suspend=True))
     assert [invoke(command, env=box.env).exit_code for command in ("check", "repair")] == [3, 3]
+
+
+def test_repair_goes_on_to_the_restart_that_a_restored_annotation_calls_for(box):
+    role = box.aws.irsa_role("cni", "kube-system", "aws-node", "AmazonEKS_CNI_Policy")
+    box.aws.eks.add_addon("vpc-cni", serviceAccountRoleArn=role)
+    box.kubelets.crash(container="aws-node", when=lambda pod: role not in str(pod["spec"]), ago=600)
+    box.kubelets.rejudge()
+    wait_until(lambda: not box.kube.get("DaemonSet", "aws-node", "kube-system")["status"]["numberReady"], "the crash")
+    result = invoke("repair", "--yes", "--cluster-name=prod", env=box.env)
+    print(result.output)
+    assert (result.exit_code, changes(box)) == (0, [("serviceaccounts", "aws-node"), ("daemonsets", "aws-node")])

@@ -85,5 +85,5 @@ def _as_text(report: "Report") -> str:
         if value:
             page.line((f"{label:<12}", Style.DIM), (value, Style.PLAIN))
     for gap in report.gaps:
-        page.paragraph(gap.reason, lead=(f"{'Unchecked':<12}", Style.DIM))
+        page.paragraph(gap.reason, Style.PLAIN, (f"{'Unchecked':<12}", Style.DIM))
     return str(page)

@@ -16,6 +16,7 @@ from ekshealth.cli.repairer import Consent, Repairer, due, outrun, owed_undos
 from ekshealth.observe.questions import Unread
 from ekshealth.repair.assessment import Assessment
 from ekshealth.repair.plan import subject_of
+from ekshealth.repair.verify import find_target
 from ekshealth.report import repairs, table
 from ekshealth.report.status import status_of
 from ekshealth.report.terminal import Style
@@ -26,11 +27,35 @@ Offer = list[tuple[Fault, Proposal]]
 # One repair can uncover the next, such as a restart after an annotation. Each round asks again.
 _ROUNDS = 5
 _MARGIN_SECONDS = 60
+_SHORTEST_PAUSE = 0.25
 _LONGEST_PAUSE = 10.0
 
 
 def at_a_terminal() -> bool:
     return sys.stdin.isatty()
+
+
+def _patience(assessment: Assessment) -> float:
+    """Seconds without news after which it is no use waiting: the planner's own deadlines have passed by then."""
+    spec, busy = assessment.resource.spec, any(record.open for record in assessment.history)
+    return (spec.repairs.time_to_verify if busy else spec.grace).total_seconds() + _MARGIN_SECONDS
+
+
+def _why_unmade(assessment: Assessment, consent: Consent) -> tuple[str, bool]:
+    """The reason, and whether the repair is still wanted."""
+    subject = consent.action, consent.object
+    proposals = (fault.proposal for fault in assessment.faults if fault.proposal)
+    proposal = next((one for one in proposals if subject_of(one) == subject), None)
+    if proposal and Consent.to(proposal) != consent:
+        return "The object has changed since it was shown.", False
+    if proposal:
+        verdict = assessment.plan.verdicts[subject]
+        return verdict.message, verdict.state is not RepairState.APPLIED
+    try:
+        find_target(assessment.snapshot, consent.object)
+    except Unread as error:
+        return f"It could not be read again: {error.reason}.", True
+    return "It is no longer needed.", False
 
 
 class Dialogue:
@@ -108,8 +133,8 @@ class Dialogue:
 
     def _follow(self, assessment: Assessment, agreed: set[Consent]) -> None:
         """Runs passes until each agreed repair is settled. Each is made at most once."""
-        spec = assessment.resource.spec
-        last_news, pause, doing = time.monotonic(), 0.25, "Reading the cluster again"
+        last_news = last_answer = time.monotonic()
+        pause, doing = _SHORTEST_PAUSE, "Reading the cluster again"
         print(flush=True)
         with Progress() as progress:
             while True:
@@ -118,23 +143,26 @@ class Dialogue:
                     assessment = self._pass(agreed, progress, doing)
                 except Unread as error:
                     # The API server may be away for a moment. What is open is judged when it is back.
-                    if not (self._followed or outrun(error)) or started - last_news > _MARGIN_SECONDS:
+                    if not (self._followed or outrun(error)) or started - last_answer > _MARGIN_SECONDS:
                         raise
                 else:
+                    last_answer = time.monotonic()
                     if self._tell(assessment, progress):
-                        last_news, pause = time.monotonic(), 0.25
-                    waiting = [one for _, one in due(assessment) if Consent.to(one) in agreed]
-                    open_records = [record for record in self._followed.values() if record.open]
-                    busy = any(record.open for record in assessment.history)
-                    patience = (spec.repairs.time_to_verify if busy else spec.grace).total_seconds() + _MARGIN_SECONDS
-                    if not (waiting or open_records) or time.monotonic() - last_news > patience:
+                        last_news, pause = last_answer, _SHORTEST_PAUSE
+                    doing = self._outstanding(assessment, agreed)
+                    if not doing or last_answer - last_news > _patience(assessment):
                         break
-                    names = [record.object.name for record in open_records] or [one.target.name for one in waiting]
-                    doing = f"{'Verifying' if open_records else 'Waiting to repair'} {listed(names, 3)}"
                 # A pass lists the whole cluster, so a large one is asked less often.
                 pause = min(pause * 1.5, _LONGEST_PAUSE)
                 self._rest(max(pause, time.monotonic() - started), progress, doing)
         self._tell_unmade(assessment, agreed)
+
+    def _outstanding(self, assessment: Assessment, agreed: set[Consent]) -> str:
+        """What is still awaited, in words; empty if nothing is."""
+        if verifying := [record.object.name for record in self._followed.values() if record.open]:
+            return f"Verifying {listed(verifying, 3)}"
+        waiting = [proposal.target.name for _, proposal in due(assessment) if Consent.to(proposal) in agreed]
+        return f"Waiting to repair {listed(waiting, 3)}" if waiting else ""
 
     def _pass(self, agreed: set[Consent], progress: Progress, doing: str) -> Assessment:
         before = self._repairer.look(progress, doing)
@@ -176,16 +204,9 @@ class Dialogue:
 
     def _tell_unmade(self, assessment: Assessment, unmade: set[Consent]) -> None:
         page = new_page()
-        proposals = {subject_of(fault.proposal): fault.proposal for fault in assessment.faults if fault.proposal}
         for consent in sorted(unmade, key=lambda one: (one.action, str(one.object))):
-            proposal = proposals.get((consent.action, consent.object))
-            if proposal is None:
-                reason = "It is no longer needed."
-            elif Consent.to(proposal) != consent:
-                reason = "The object has changed since it was shown."
-            else:
-                verdict = assessment.plan.verdicts[subject_of(proposal)]
-                reason, self._incomplete = verdict.message, self._incomplete or verdict.state is not RepairState.APPLIED
+            reason, wanted = _why_unmade(assessment, consent)
+            self._incomplete |= wanted
             page.paragraph(
                 f"{consent.action} on {consent.object}. {reason}", Style.PLAIN, ("  Not made  ", Style.RISKY)
             )

@@ -63,8 +63,8 @@ class Session:
 
     def run(self, status: Status, *, spec_unread: bool = False) -> Run:
         cluster, context = status.cluster, self._connection.hints.context
-        facts = [cluster.name, cluster.region, cluster.version and f"Kubernetes {cluster.version}"]
-        subject = ", ".join(filter(None, facts))
+        words = ["Cluster", cluster.name, cluster.region and f"in {cluster.region}"]
+        subject = " ".join(filter(None, words)) + (f", Kubernetes {cluster.version}" if cluster.version else "")
         if self.stored:
             spec = "the cluster's EKSHealth"
         else:
@@ -76,7 +76,7 @@ class Session:
             ("Spec", self._settings.spec_file or spec),
             ("AWS", self._aws_note(cluster.name)),
         ]
-        run = Run(status, f"Cluster {subject}" if cluster.name else subject or "Cluster", notes)
+        run = Run(status, subject, notes)
         return replace(run, cautions=[] if cluster.region or run.unknown else [NO_REGION])
 
     def _aws_note(self, cluster_name: str | None) -> str:

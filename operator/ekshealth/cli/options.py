@@ -46,7 +46,10 @@ def log_briefly() -> None:
             else:
                 warn(record.getMessage())
 
-    logging.getLogger("ekshealth").handlers = [Brief(logging.WARNING)]
+    handler = Brief(logging.WARNING)
+    # `repair` tells of its results itself.
+    handler.addFilter(lambda record: not hasattr(record, "reason"))
+    logging.getLogger("ekshealth").handlers = [handler]
 
 
 def new_page() -> Page:

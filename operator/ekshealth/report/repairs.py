@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ekshealth.api.status import Finding, RepairRecord, Result
+from ekshealth.api.status import Finding, Hold, RepairRecord, Result
 from ekshealth.checks.faults import Fault
 from ekshealth.checks.proposals import Proposal
 from ekshealth.repair.plan import Verdict
@@ -41,6 +41,9 @@ def write_others(page: Page, findings: Sequence[Finding]) -> None:
         page.paragraph(f"{finding.severity} {finding.code}: {finding.object}", Style.PLAIN, ("  - ", Style.DIM))
         reason = repair_text(finding.repair) if finding.repair else "It has no automatic repair."
         page.paragraph(reason, Style.DIM, ("    ", Style.PLAIN))
+    if any(finding.repair and finding.repair.reason is Hold.OWNED for finding in findings):
+        page.gap()
+        page.paragraph("--override-owners lifts the hold Owned for one run.", Style.DIM)
 
 
 def write_outcome(page: Page, record: RepairRecord) -> None:

@@ -23,7 +23,7 @@ def write_run(page: Page, run: Run) -> None:
     write_heading(page, run)
     _write_families(page, run)
     for finding in run.status.findings:
-        _write_finding(page, run, finding)
+        write_finding(page, run, finding)
     if run.status.amis:
         page.title(("AMIs", Style.BOLD))
         for ami in run.status.amis:
@@ -74,7 +74,7 @@ def repair_text(repair: Repair) -> str:
     return f"{repair.action}{target} {state}. {repair.message or ''}"
 
 
-def _write_finding(page: Page, run: Run, finding: Finding) -> None:
+def write_finding(page: Page, run: Run, finding: Finding) -> None:
     page.title((finding.severity.upper(), _SEVERITY_STYLES[finding.severity]), (f"  {finding.code}", Style.BOLD))
     page.field("Object", str(finding.object), style=Style.BOLD)
     if place := run.place(finding):
