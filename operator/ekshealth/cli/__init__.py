@@ -9,6 +9,7 @@ import typer
 from ekshealth import __version__
 from ekshealth.cli.ami import ami
 from ekshealth.cli.check import check
+from ekshealth.cli.demo import demo
 from ekshealth.cli.explain import explain
 from ekshealth.cli.iam_policy import iam_policy
 from ekshealth.cli.probe import probe
@@ -52,6 +53,7 @@ app.command()(explain)
 app.command()(whoami)
 app.command()(ami)
 app.command()(run)
+app.command()(demo)
 app.command()(crd)
 app.command()(iam_policy)
 app.command(hidden=True)(probe)

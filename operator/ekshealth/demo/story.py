@@ -1,0 +1,157 @@
+"""The demo's script. It raises if the cluster does not do as the script says."""
+
+import json
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ekshealth.api.crd import definition
+from ekshealth.demo.stage import Narrator, Stage
+from ekshealth.report.terminal import Page
+from ekshealth.sandbox import Sandbox, SandboxError, manifests, program, wait_until
+from ekshealth.sandbox.cluster import REGISTRIES
+from ekshealth.sandbox.incidents import kubelet_dns, pull_refused, runner_role, three_drifts, undefined_version
+from ekshealth.text import command
+
+_EKSHEALTH = (sys.executable, "-m", "ekshealth")
+_PODS = ("get", "pods", "--all-namespaces", "--selector", "k8s-app notin (kube-proxy, kube-dns)")
+
+
+@dataclass(frozen=True)
+class _Incident:
+    title: str
+    code: str
+    cause: Callable[[Sandbox], None]
+    cure: Callable[[Sandbox], None]
+    remedy: str
+
+
+_INCIDENTS = (
+    _Incident(
+        "The registry is right, and pulls still fail with 'no basic auth credentials'",
+        "ImagePullUnauthorized",
+        pull_refused.cause,
+        pull_refused.cure,
+        "The policy is attached to the node role",
+    ),
+    _Incident(
+        "A GitLab job runs Terraform as the node role, although AWS_ROLE_ARN is set",
+        "IdentityNotInjected",
+        runner_role.cause,
+        runner_role.cure,
+        "The job runs again without the variable",
+    ),
+    _Incident(
+        "A new node group boots with another cluster's DNS address",
+        "NodeDNSMismatch",
+        kubelet_dns.cause,
+        kubelet_dns.cure,
+        "The node is replaced, with the right setting",
+    ),
+    _Incident(
+        "Infrastructure code asks SSM for the AMI of version 'undefined'",
+        "AMILookupInvalid",
+        undefined_version.cause,
+        undefined_version.cure,
+        "The path from the hint is declared instead",
+    ),
+)
+
+
+def tell(new_page: Callable[[], Page], keep: bool) -> None:
+    narrator = Narrator(new_page)
+    narrator.say(
+        "Starting a sandbox on loopback: a real Kubernetes control plane, with stand-ins for the nodes and for AWS."
+    )
+    with Sandbox("us-gov-west-1") as box:
+        box.kube.apply(definition())
+        operator = box.spawn(*_EKSHEALTH, "run", "--listen=127.0.0.1:0")
+        stage = Stage(box, narrator)
+        try:
+            spec = _three_drifts(stage, narrator)
+            _incidents(stage, narrator, spec)
+        finally:
+            operator.check_alive()
+        narrator.heading("The cluster is sound")
+        stage.kubectl("get", "ekshealth")
+        if keep:
+            _stay(box, narrator, str(operator.log))
+
+
+def _three_drifts(stage: Stage, narrator: Narrator) -> dict[str, Any]:
+    box = stage.box
+    narrator.heading("A GovCloud cluster, broken in three ways")
+    three_drifts.cause(box)
+    wait_until(lambda: box.kubectl(*_PODS).count("BackOff") == 3, "three pods to fail")
+    stage.kubectl(*_PODS)
+
+    narrator.heading("DryRun names each cause, and changes nothing")
+    spec = three_drifts.SPEC(box)
+    stage.declare(spec | {"repairs": {"mode": "DryRun"}}, shown=True)
+    status = stage.await_findings("WrongRegistry", "RoleAnnotationMissing", "StaleDNSAddress")
+    stage.kubectl("get", "ekshealth")
+    narrator.findings(status)
+
+    narrator.heading("Auto repairs them")
+    stage.kubectl("patch", "ekshealth", "cluster", "--type=merge", "-p", '{"spec":{"repairs":{"mode":"Auto"}}}')
+    stage.kubectl("wait", "--for=condition=Ready", "ekshealth/cluster", "--timeout=60s")
+    stage.await_findings()
+    wait_until(lambda: "BackOff" not in box.kubectl(*_PODS), "the pods to recover")
+    stage.kubectl(*_PODS)
+    columns = "REASON:.reason,KIND:.involvedObject.kind,NAME:.involvedObject.name"
+    own = "source=ekshealth,involvedObject.kind!=EKSHealth"
+    stage.kubectl(
+        "get",
+        "events",
+        "-A",
+        "--field-selector",
+        own,
+        "--sort-by=.metadata.resourceVersion",
+        "-o",
+        f"custom-columns={columns}",
+    )
+    stage.kubectl("get", "ekshealth")
+    return spec
+
+
+def _incidents(stage: Stage, narrator: Narrator, spec: dict[str, Any]) -> None:
+    narrator.say("Some faults are not safe to repair. For those, ekshealth names the cause and the cure.")
+    for incident in _INCIDENTS:
+        narrator.heading(incident.title)
+        incident.cause(stage.box)
+        if incident.cause is runner_role.cause:
+            stage.declare(spec | runner_role.SPEC(stage.box))
+        stage.ask_again()
+        narrator.findings(stage.await_findings(incident.code))
+        incident.cure(stage.box)
+        stage.ask_again()
+        stage.await_findings()
+        narrator.say(f"{incident.remedy}, and the finding clears.")
+
+
+def _stay(box: Sandbox, narrator: Narrator, log: str) -> None:
+    narrator.say("The sandbox stays up until Ctrl-C. In another terminal:")
+    print(command("export", f"KUBECONFIG={box.kubeconfig}"))
+    print(f'export PATH={command(str(program("kubectl").parent))}:"$PATH"')
+    print(
+        command(
+            "kubectl", "-n", "kube-system", "set", "image", "ds/aws-node", f"aws-eks-nodeagent={three_drifts.AGENT}"
+        )
+    )
+    print("kubectl describe ekshealth cluster")
+    print(command("tail", "-f", log), flush=True)
+    signal.pause()
+
+
+def tell_without_a_cluster(new_page: Callable[[], Page], why: str) -> None:
+    narrator = Narrator(new_page)
+    narrator.say(f"The operator cannot be shown here: {why}. This checks a manifest instead, which needs no cluster.")
+    manifest = "\n".join(json.dumps(item) for item in manifests.aws_node(REGISTRIES["us-west-2"]))
+    arguments = ("check", "-f", "-", "--region", "us-gov-west-1")
+    done = subprocess.run([*_EKSHEALTH, *arguments], input=manifest, capture_output=True, text=True)
+    narrator.transcript(f"{command('ekshealth', *arguments)} < aws-node.json", done.stdout)
+    if "WrongRegistry" not in done.stdout:
+        raise SandboxError(f"the check did not find the wrong registry: {done.stderr}")
