@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
-from ekshealth.observe.questions import Question, Sources, Unread, Why
+from ekshealth.observe.questions import NOT_YET_READ, Question, Sources, Unread, Why
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ class Answers:
         with self._lock:
             entry = self._entries.get(question)
             if entry is None:
-                pending = Unread(question.source, "not yet read", Why.PENDING)
+                pending = Unread(question.source, NOT_YET_READ, Why.PENDING)
                 entry = self._entries[question] = _Entry(pending, patient_until=monotonic() + PATIENCE)
                 self._start(question, entry)
             entry.wanted = True
@@ -101,7 +101,7 @@ class Answers:
         with self._lock:
             for question, entry in list(self._entries.items()):
                 if entry.patient_until <= now:
-                    entry.answer, entry.patient_until = Unread(question.source, "not yet read"), math.inf
+                    entry.answer, entry.patient_until = Unread(question.source, NOT_YET_READ), math.inf
                     self._changed = True
                 if entry.fetching:
                     soonest = min(soonest, entry.patient_until)

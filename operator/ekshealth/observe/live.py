@@ -39,6 +39,8 @@ class Observer:
         self._use_aws = use_aws
         self._aws_profile = aws_profile
         self._default_region = default_region or region_from_environment()
+        self.urgent = False
+        """Set by an edit or a new answer, as opposed to a change of state. Whoever acts on it clears it."""
         self._woken = threading.Event()
         self.wake = self._woken.set
         self.mirror = Mirror(kube, kinds, self.wake)
@@ -55,6 +57,7 @@ class Observer:
 
     def _tend(self) -> tuple[bool, float]:
         (records_changed, list_due), (answers_changed, answer_due) = self.mirror.tend(), self.answers.tend()
+        self.urgent |= self.mirror.take_edited() or answers_changed
         return records_changed or answers_changed, min(list_due, answer_due)
 
     def read_afresh(self, *, costly_too: bool = False) -> None:
@@ -96,6 +99,7 @@ class Observer:
     def written(self, kind: Kind[Any], body: Mapping[str, Any]) -> None:
         """Takes in the reply to a write of ours, so that the next pass does not depend on the watch to show it."""
         self.mirror.apply(Change(kind, int(body["metadata"]["resourceVersion"]), kind.from_document(body)))
+        self.mirror.take_edited()
         if kind not in self.mirror.tables:
             self.outdated(kind)
 

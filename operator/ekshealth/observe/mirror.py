@@ -11,8 +11,10 @@ from typing import Any
 
 from ekshealth.observe.kinds import PODS, Kind
 from ekshealth.observe.kube.client import Kube, Listing
-from ekshealth.observe.questions import Unread, Why
+from ekshealth.observe.questions import NOT_YET_READ, Unread, Why
+from ekshealth.observe.records.cluster import Event, Node
 from ekshealth.observe.records.pods import Pod
+from ekshealth.observe.records.workloads import Workload
 from ekshealth.observe.snapshot import Name, Table
 
 log = logging.getLogger(__name__)
@@ -55,10 +57,11 @@ class Mirror:
     def __init__(self, kube: Kube, kinds: Iterable[Kind[Any]], wake: Callable[[], None]) -> None:
         self._kube = kube
         self._wake = wake
-        self._copies = {kind: _Copy(Unread(kind.source, "not yet read", Why.PENDING)) for kind in kinds}
+        self._copies = {kind: _Copy(Unread(kind.source, NOT_YET_READ, Why.PENDING)) for kind in kinds}
         self._lock = threading.Lock()
         self._offered: dict[tuple[str, str], Change] = {}
         self._listed: dict[Kind[Any], Listing[Any] | Unread] = {}
+        self._edited = False
         self.ended_pods: deque[Pod] = deque(maxlen=_ENDED_PODS_KEPT)
 
     @property
@@ -79,6 +82,11 @@ class Mirror:
     @property
     def objects_read(self) -> int:
         return sum(copy.read_so_far for copy in self._copies.values())
+
+    def take_edited(self) -> bool:
+        """Whether someone's edit has arrived since this was last asked."""
+        edited, self._edited = self._edited, False
+        return edited
 
     def offer(self, change: Change) -> None:
         with self._lock:
@@ -127,7 +135,10 @@ class Mirror:
         if change.version <= copy.version:
             return ended
         copy.changes[change.name] = change
-        return (not isinstance(copy.table, Unread) and _merge(copy.table, change)) or ended
+        if isinstance(copy.table, Unread):
+            return ended
+        self._edited |= _is_edit(copy.table.get(change.name), change.record)
+        return _merge(copy.table, change) or ended
 
     def _list(self, kind: Kind[Any], copy: _Copy) -> None:
         started = monotonic()
@@ -158,7 +169,15 @@ class Mirror:
             _merge(copy.table, change)
         if kind is PODS and not isinstance(old, Unread):
             self.ended_pods.extend(pod for name, pod in old.items() if name not in copy.table)
-        return copy.table != old
+        changed = copy.table != old
+        self._edited |= changed
+        return changed
+
+
+def _is_edit(old: Any, new: Any) -> bool:
+    if isinstance(new, Workload):
+        return old is None or (old.metadata.generation, old.annotations) != (new.metadata.generation, new.annotations)
+    return not isinstance(new, Pod | Node | Event)
 
 
 def _merge(table: dict[Name, Any], change: Change) -> bool:

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 A = TypeVar("A", covariant=True)
 
 
+NOT_YET_READ = "not yet read"
+
+
 class Why(Enum):
     OFF = auto()
     """Switched off, not granted, or absent from the files. The family is only partly checked."""

@@ -10,7 +10,7 @@ from ekshealth.checks.scan import Scan
 from ekshealth.eks.resolvers import canonical
 from ekshealth.observe.kube.probes import SOURCE, Probed, ProbeNode, WhyNoProbes
 from ekshealth.observe.kube.resolvers import KubeletResolvers, MayReadKubelets
-from ekshealth.observe.questions import Unread, Why
+from ekshealth.observe.questions import NOT_YET_READ, Unread, Why
 from ekshealth.observe.records.cluster import Node
 
 _SPARE_NODES = 1
@@ -18,7 +18,7 @@ _SPARE_NODES = 1
 
 def under_way(why: Why, reason: str) -> bool:
     """A probe takes longer than a report waits, after which its answer counts as failing until it is in."""
-    return why is Why.PENDING or reason == "not yet read"
+    return why is Why.PENDING or reason == NOT_YET_READ
 
 
 def group_ref(group: str) -> ObjectRef:
