@@ -6,6 +6,7 @@ import pytest
 
 from ekshealth.sandbox import NoBuildError, Sandbox
 from tests.support.operator import Operator
+from tests.support.relay import Relay
 
 EVERYTHING_RUNS_HERE = sys.platform == "linux" and platform.machine() == "x86_64"
 
@@ -45,3 +46,10 @@ def operator(box):
     for replica in harness.replicas:
         print(replica.log)
     assert not any("Traceback" in replica.log for replica in harness.replicas)
+
+
+@pytest.fixture
+def relay(box, operator):
+    operator.install()
+    with Relay(box) as between:
+        yield between

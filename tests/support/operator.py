@@ -161,3 +161,11 @@ class Operator:
             "Event", fields=f"source=ekshealth,involvedObject.kind={kind},involvedObject.name={name}"
         )
         return sorted(found, key=lambda event: int(event["metadata"]["resourceVersion"]))
+
+    def repaired(self):
+        """The name of the object of each write that the API server took."""
+        return [write.name for write in self.writes() if write.code == 200]
+
+
+def results(status):
+    return [record["result"] for record in status["repairHistory"]]
