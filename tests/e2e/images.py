@@ -71,7 +71,9 @@ def _buildah(*arguments):
 
 
 def _push(image, name):
-    _buildah("push", "--quiet", "--tls-verify=false", image, f"docker://127.0.0.1:{OPEN}/{name}")
+    _buildah(
+        "push", "--quiet", "--tls-verify=false", "--compression-level=1", image, f"docker://127.0.0.1:{OPEN}/{name}"
+    )
 
 
 def _single_program(program, entrypoint):

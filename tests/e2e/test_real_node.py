@@ -9,11 +9,12 @@ from tests.e2e import images
 from tests.e2e.downloads import REPOSITORY
 from tests.e2e.node import API_PORT, CLUSTER_DNS, GROUP, NAME
 from tests.e2e.seal import NODE_ADDRESS
-from tests.e2e.shell import answer, run
+from tests.e2e.shell import run
 
 CHART = REPOSITORY / "deploy/chart"
 MANIFESTS = REPOSITORY / "tests/e2e/manifests"
 STALE_DNS = "10.100.0.10"
+BRIDGE = "ekshealth-dns-10-100-0-10"
 PATIENCE = 180
 
 
@@ -24,6 +25,10 @@ def helm(*arguments):
 
 def upgrade(*settings):
     helm("upgrade", "ekshealth", CHART, "--reuse-values", *(f"--set={setting}" for setting in settings))
+
+
+def request_pass(name):
+    run("kubectl", "annotate", "--overwrite", "ekshealth/cluster", f"ekshealth.io/requested-at={name}")
 
 
 def status(kube):
@@ -86,6 +91,8 @@ def rescued(node):
         f"apiServer.host={NODE_ADDRESS}",
         f"apiServer.port={API_PORT}",
         "spec.gracePeriod=10s",
+        # Here kube-proxy is a process of the node, so it is true that it has no pod.
+        "spec.ignore[0].code=AddonMissingOnNode,spec.ignore[0].name=kube-proxy",
     )
     helm("install", "ekshealth", CHART, "--create-namespace", *(f"--set={setting}" for setting in settings))
     return kube
@@ -100,8 +107,9 @@ def connected(rescued, node):
 
 @pytest.fixture
 def kube(connected):
-    """A sound cluster."""
+    """A sound cluster, on which the operator raises no alarm."""
     await_health(connected, "Ready", "True")
+    wait_until(lambda: not status(connected)["findings"], "every finding to go", PATIENCE)
     return connected
 
 
@@ -111,8 +119,8 @@ def test_a_wrong_region_aws_node_is_repaired_and_brings_the_node_up(rescued):
     assert aws_node_image(rescued) == f"{images.ADDON_REGISTRY}/amazon-k8s-cni:v1.20.4"
     assert rescued.get("DaemonSet", "aws-node", "kube-system")["status"]["numberReady"] == 1
     wait_until(lambda: condition(rescued.get("Node", NAME), "Ready") == "True", "the node to be ready", PATIENCE)
-    announced = rescued.list("Event", "kube-system", fields="involvedObject.name=aws-node,source=ekshealth")
-    assert announced
+    events = rescued.list("Event", "kube-system", fields="involvedObject.name=aws-node,source=ekshealth")
+    assert "RepairApplied" in {event["reason"] for event in events}
 
 
 def test_a_refusal_by_the_right_registry_is_explained_and_left_alone(kube):
@@ -123,7 +131,8 @@ def test_a_refusal_by_the_right_registry_is_explained_and_left_alone(kube):
 
     await_health(kube, "ImagesHealthy", "False")
     (finding,) = (item for item in status(kube)["findings"] if item["severity"] == "Critical")
-    assert (finding["code"], finding["object"]["name"]) == ("ImagePullUnauthorized", "aws-node")
+    assert (finding["code"], finding["object"]["name"]) == ("ImagePullUnauthorized", images.ADDON_REGISTRY)
+    assert "aws-node" in finding["message"]
     assert "401 Unauthorized" in json.dumps(finding)
     assert "repair" not in finding
 
@@ -152,7 +161,7 @@ def test_the_probe_finds_a_stale_kubelet_and_a_bridge_makes_its_pods_resolve(kub
     run("kubectl", "wait", "pod/bystander", "--for=condition=Ready", f"--timeout={PATIENCE}s")
     assert not resolves("bystander")
 
-    run("kubectl", "annotate", "--overwrite", "ekshealth/cluster", "ekshealth.io/requested-at=stale-kubelet")
+    request_pass("stale-kubelet")
     (finding,) = wait_until(lambda: findings(kube, "NodeDNSMismatch"), "the probe's finding", PATIENCE)
     assert finding["object"]["name"] == GROUP
     assert STALE_DNS in finding["message"]
@@ -161,16 +170,13 @@ def test_the_probe_finds_a_stale_kubelet_and_a_bridge_makes_its_pods_resolve(kub
 
     upgrade("rbac.bridgeDNS=true", "spec.repairs.enable={BridgeDNS}", f"spec.dns.stale={{{STALE_DNS}}}")
     wait_until(lambda: resolves("bystander"), "the same pod to resolve", PATIENCE)
-    wait_until(lambda: ("BridgeDNS", "Succeeded") in {item[::2] for item in repairs(kube)}, "its proof", PATIENCE)
+    await_repair(kube, "BridgeDNS", BRIDGE)
 
+    # The cure is a node with the right address. The bridge then goes by itself.
     node.start_kubelet(CLUSTER_DNS)
-    upgrade("spec.repairs.enable=null")
-    services = ["kube-dns"]
-    wait_until(
-        lambda: [item["metadata"]["name"] for item in kube.list("Service", "kube-system")] == services,
-        "the bridge to go",
-        PATIENCE,
-    )
+    request_pass("corrected-kubelet")
+    wait_until(lambda: not kube.find("Service", BRIDGE, "kube-system"), "the bridge to go", PATIENCE)
+    run("kubectl", "delete", "pod/bystander", "--now")
 
 
 def test_an_upgrade_keeps_the_resource_and_its_status(kube):
@@ -180,7 +186,7 @@ def test_an_upgrade_keeps_the_resource_and_its_status(kube):
 
     # The new pod also shows the other way to run: on the pod network, through the API server's Service.
     upgrade("apiServer.host=", "hostNetwork=false", "spec.interval=4m")
-    run("kubectl", "annotate", "--overwrite", "ekshealth/cluster", "ekshealth.io/requested-at=upgraded")
+    request_pass("upgraded")
     wait_until(lambda: status(kube)["lastHandledRequest"] == "upgraded", "the new pod's first pass", PATIENCE)
     await_health(kube, "Ready", "True")
 
@@ -202,4 +208,4 @@ def test_uninstalling_leaves_nothing_stuck(kube):
             assert not item["metadata"].get("finalizers")
             assert "kopf" not in json.dumps(item["metadata"].get("annotations", {}))
     assert aws_node_image(kube).startswith(images.ADDON_REGISTRY)
-    assert answer("kubectl", "delete", "namespace/ekshealth", "crd/ekshealths.ekshealth.io", f"--timeout={PATIENCE}s")
+    run("kubectl", "delete", "namespace/ekshealth", "crd/ekshealths.ekshealth.io", f"--timeout={PATIENCE}s")
