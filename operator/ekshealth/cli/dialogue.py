@@ -188,7 +188,7 @@ class Dialogue:
     def _tell(self, assessment: Assessment, progress: Progress) -> bool:
         """Prints what is new about this run's repairs, and returns whether anything is."""
         page, current = new_page(), {record.serial: record for record in assessment.history}
-        for serial, shown in list(self._followed.items()):
+        for serial, shown in sorted(self._followed.items()):
             record = current.get(serial)
             if record is None or record.object != shown.object:
                 # The write got no answer, and has turned out not to have been made.

@@ -17,12 +17,19 @@ SUFFIXES = (".yaml", ".yml", ".json")
 
 _UNTYPED_KEPT = 100_000
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
-_TABLE = re.compile(r"\s*(NAMESPACE|NAME|LAST SEEN) {2,}[A-Z]")
-_DESCRIPTION = re.compile(r"\s*Name: {2,}\S")
+_FOR_PEOPLE = "this is kubectl's output for people: use `kubectl get` with -o json or -o yaml"
+# How a file begins when it is the wrong thing, of which a parser's complaint would give no idea.
+_MISTAKES = (
+    (r"(NAMESPACE|NAME|LAST SEEN) {2,}[A-Z]", _FOR_PEOPLE),
+    (r"Name: {2,}\S", _FOR_PEOPLE),
+    (r"```", "it begins with a Markdown fence: take the fences out"),
+    (r"/[/*]", "it begins with a // comment, which neither JSON nor YAML has"),
+    (r"\w+:\xa0", "a colon is followed by a no-break space, as in text from a web page: use plain spaces"),
+)
 
 
 class NotManifests(BadInput):
-    """Sound YAML or JSON of some other sort, such as a chart's values. In a folder, it is passed over."""
+    """A file of some other sort, such as a chart's values. In a folder, it is passed over."""
 
 
 class Input(NamedTuple):
@@ -74,8 +81,9 @@ def values_in(path: str) -> Iterator[Parsed]:
             text = Text(name, stream)
             start = text.read()
             text.unread(start)
-            if _TABLE.match(start) or _DESCRIPTION.match(start):
-                raise text.error(1, "this is kubectl's output for people: use `kubectl get` with -o json or -o yaml")
+            for pattern, mistake in _MISTAKES:
+                if re.match(pattern, start.lstrip()):
+                    raise NotManifests(Place(name, 1), mistake)
             for parsed in parse_json(text) if _JSON.match(start) else parse_yaml(text):
                 text.next_object()
                 if parsed.value is not None:

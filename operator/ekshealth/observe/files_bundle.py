@@ -116,8 +116,11 @@ def _flaw(document: dict[str, Any], key: ObjectKey) -> str | None:
     if document["apiVersion"].partition("/")[0] != served.partition("/")[0]:
         return f"its apiVersion must be {served}"
     job = ("spec", "jobTemplate") if kind == "CronJob" else ()
-    if not _under(document, *job, "spec", "template", "spec").get("containers"):
+    containers = _under(document, *job, "spec", "template", "spec").get("containers")
+    if not containers:
         return "its template has no containers: is it a patch, or cut short?"
+    if isinstance(containers, list) and not any(_under(container).get("image") for container in containers):
+        return "its containers have no image: is it a patch, or cut short?"
     return None
 
 

@@ -152,6 +152,8 @@ def parse_yaml(text: Text, first_line: int = 1) -> Iterator[Parsed]:
         problem = " ".join(filter(None, (error.problem, error.context)))
         if error.context_mark and (begun := error.context_mark.line + first_line) != line:
             problem += f" that begins on line {begun}"
+        if "cannot start any token" in problem:
+            problem = "a tab in the indentation, or a value that starts with @, % or ` and has no quotes"
         raise text.error(line, f"not valid YAML: {problem}") from None
     except yaml.reader.ReaderError:
         raise text.error(text.odd_line, "a control character, which YAML does not allow") from None

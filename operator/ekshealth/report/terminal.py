@@ -52,13 +52,14 @@ class Page:
         room = self.width - sum(len(text) for text, _ in spans) - 1
         self.line(*spans, (" " + "-" * room if room > 2 else "", Style.DIM))
 
-    def paragraph(self, text: str, style: Style = Style.PLAIN, *lead: Span, hang: int = 0) -> None:
+    def paragraph(self, text: str, style: Style = Style.PLAIN, *lead: Span, bullet: str = "") -> None:
         """Wrapped beside `lead`. An image, an ARN or a path is never split, so that it can be copied."""
         indent = sum(len(words) for words, _ in lead)
         lines = textwrap.wrap(
             printable(text),
             max(self.width - indent, 20),
-            subsequent_indent=" " * hang,
+            initial_indent=bullet,
+            subsequent_indent=" " * len(bullet),
             break_long_words=False,
             break_on_hyphens=False,
         )
@@ -74,7 +75,7 @@ class Page:
         """A labelled paragraph, or a labelled list of them."""
         bullet = "- " if len(texts) > 1 else ""
         for text in texts:
-            self.paragraph(bullet + text, style, (f"  {label:<10}", Style.DIM), hang=len(bullet))
+            self.paragraph(text, style, (f"  {label:<10}", Style.DIM), bullet=bullet)
             label = ""
 
     def paste(self, lines: Iterable[str]) -> None:

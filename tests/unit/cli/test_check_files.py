@@ -133,6 +133,7 @@ def test_a_region_that_is_assumed_or_unknown_is_pointed_out_in_every_format(writ
     [
         ({"status": {"numberAvailable": "two"}}, "$.status.numberAvailable"),
         ({"spec": {"template": None}}, "no containers"),
+        ({"spec": {"template": {"spec": {"containers": [{"name": "main"}]}}}}, "no image"),
         ({"metadata": []}, "no metadata.name"),
         ({"apiVersion": "extensions/v1beta1"}, "must be apps/v1"),
     ],
