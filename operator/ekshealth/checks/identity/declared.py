@@ -5,9 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import timedelta
 
-from ekshealth.api.spec import Action, Runner
+from ekshealth.api.spec import Action
 from ekshealth.api.status import ObjectRef, RepairRecord, Result
 from ekshealth.checks.identity.roles import if_on
+from ekshealth.checks.runners import one_namespace
 from ekshealth.checks.scan import Scan
 from ekshealth.eks.addons import ADDON_NAMESPACE, ADDON_WORKLOADS
 from ekshealth.eks.credentials import ROLE_ANNOTATION
@@ -34,10 +35,6 @@ class Declaration:
 
 def account_ref(account: Name) -> ObjectRef:
     return ObjectRef(kind="ServiceAccount", namespace=account[0] or None, name=account[1])
-
-
-def one_namespace(runner: Runner) -> str | None:
-    return None if set(runner.namespace) & set("*?") else runner.namespace
 
 
 def addon_workloads(scan: Scan) -> list[Workload]:

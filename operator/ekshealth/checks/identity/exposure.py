@@ -10,14 +10,12 @@ from ekshealth.checks.faults import Fault
 from ekshealth.checks.identity.jobs import Job
 from ekshealth.checks.identity.roles import NOT_VERIFIED, if_on
 from ekshealth.checks.roles import node_role, sample_instance
+from ekshealth.checks.runners import MEMORY
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.identity import NODE_ROLE_EXPOSED
 from ekshealth.observe.aws.instances import Instance
 from ekshealth.observe.questions import Unread, Why
 from ekshealth.text import command
-
-MEMORY = timedelta(hours=24)
-"""How long a finding outlives the job that showed it."""
 
 # lastSeen moves in steps of this size, so that a busy runner does not rewrite the status with every job.
 _STEP = timedelta(hours=1)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from ekshealth.api.spec import Runner
-from ekshealth.api.status import ObjectRef, Severity
+from ekshealth.api.status import Severity
 from ekshealth.checks.identity.accounts import Accounts
-from ekshealth.checks.identity.declared import WEBHOOK_LAG, one_namespace, restoration
+from ekshealth.checks.identity.declared import WEBHOOK_LAG, restoration
 from ekshealth.checks.identity.defects import Cause, Defect, defect_of, judged
 from ekshealth.checks.identity.roles import Binding
 from ekshealth.checks.identity.wiring import Wiring
@@ -17,12 +17,6 @@ from ekshealth.eks.runners import System
 from ekshealth.observe.records.pods import Pod
 from ekshealth.text import command, one_line
 
-RUNNER = "Runner"
-
-
-def declared_ref(runner: Runner) -> ObjectRef:
-    return ObjectRef(kind=RUNNER, namespace=one_namespace(runner), name=runner.name)
-
 
 @dataclass(frozen=True)
 class Job:
@@ -30,13 +24,6 @@ class Job:
     system: System
     declared: Runner | None
     deleted: bool = False
-
-    @property
-    def runner(self) -> tuple[str | None, str]:
-        """The namespace and name that its findings attach to."""
-        if self.declared:
-            return one_namespace(self.declared), self.declared.name
-        return self.pod.namespace or None, self.system.name
 
     @property
     def running(self) -> bool:

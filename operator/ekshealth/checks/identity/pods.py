@@ -3,9 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 
-from ekshealth.api.spec import Runner
 from ekshealth.checks.faults import Outcome
 from ekshealth.checks.identity.accounts import Accounts
 from ekshealth.checks.identity.agent import missing_agent
@@ -15,8 +13,8 @@ from ekshealth.checks.identity.roles import if_on
 from ekshealth.checks.identity.runners import judge_runners
 from ekshealth.checks.identity.wiring import has_agent_token
 from ekshealth.checks.identity.workloads import judge_workloads
+from ekshealth.checks.runners import runner_of
 from ekshealth.checks.scan import Scan
-from ekshealth.eks.runners import OTHER, System, system_of
 from ekshealth.observe.records.pods import Pod
 from ekshealth.observe.snapshot import ObjectKey
 
@@ -62,17 +60,3 @@ def _sort(accounts: Accounts, key: ObjectKey | None, siblings: Iterable[Pod], in
             into.run_jobs.add(key)
         elif pod.active:
             into.workloads[key or (pod.kind, pod.namespace, pod.name)].append(pod)
-
-
-def runner_of(scan: Scan, pod: Pod) -> tuple[System, Runner | None] | None:
-    """None unless it is a job pod. Of several entries that match, one that expects its account wins."""
-    system = system_of(pod.labels, pod.annotations)
-    matching = [
-        runner
-        for runner in scan.spec.runners
-        if fnmatchcase(pod.namespace, runner.namespace)
-        and (runner.selector.matches(pod.labels) if runner.selector else system)
-    ]
-    if not matching:
-        return (system, None) if system else None
-    return system or OTHER, min(matching, key=lambda r: (r.selector is None, r.service_account != pod.spec.account))

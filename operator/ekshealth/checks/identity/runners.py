@@ -4,18 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
-from fnmatch import fnmatchcase
 
 from ekshealth.api.spec import Runner
 from ekshealth.api.status import Family, Finding, ObjectRef, SoundJob
 from ekshealth.checks.faults import Fault, Outcome, Sound
 from ekshealth.checks.identity.accounts import Accounts
-from ekshealth.checks.identity.exposure import MEMORY, with_fallback
-from ekshealth.checks.identity.jobs import RUNNER, Job, Verdict, declared_ref, judge_job
+from ekshealth.checks.identity.exposure import with_fallback
+from ekshealth.checks.identity.jobs import Job, Verdict, judge_job
 from ekshealth.checks.identity.roles import NOT_VERIFIED
+from ekshealth.checks.runners import MEMORY, declared_runners, is_on_a_runner, recalled, runner_name, runner_ref
 from ekshealth.checks.scan import Scan
-from ekshealth.codes import CATALOGUE
-from ekshealth.eks.runners import SYSTEM_NAMES, is_workflow_pod
+from ekshealth.eks.runners import is_workflow_pod
 
 Judged = tuple[Job, Verdict]
 
@@ -27,13 +26,11 @@ def judge_runners(accounts: Accounts, jobs: Sequence[Job], with_role: list[Job])
     scan = accounts.scan
     groups: dict[tuple[str | None, str], list[Job]] = defaultdict(list)
     for job in jobs:
-        groups[job.runner].append(job)
-    seen = {ObjectRef(kind=RUNNER, namespace=namespace, name=name): some for (namespace, name), some in groups.items()}
-    declared = {declared_ref(runner): runner for runner in scan.spec.runners}
+        groups[runner_name(job.pod, job.system, job.declared)].append(job)
+    seen, declared = {runner_ref(*name): some for name, some in groups.items()}, declared_runners(scan)
     known: dict[ObjectRef, list[Finding]] = defaultdict(list)
     for finding in scan.previous.findings:
-        ours = finding.family is Family.IDENTITY and finding.object.kind == RUNNER and finding.code in CATALOGUE
-        if ours and (finding.object in declared or _still_undeclared(scan, finding.object)):
+        if finding.family is Family.IDENTITY and is_on_a_runner(scan, finding):
             known[finding.object].append(finding)
     sound_jobs = {record.runner: record.created for record in scan.previous.sound_jobs}
 
@@ -47,11 +44,6 @@ def judge_runners(accounts: Accounts, jobs: Sequence[Job], with_role: list[Job])
             yield SoundJob(runner=ref, created=created)
         if ref in declared and not faults and scan.covers(ref.namespace):
             yield from _without_faults(scan, declared[ref], bool(created), ref in seen)
-
-
-def _still_undeclared(scan: Scan, ref: ObjectRef) -> bool:
-    claimed = (fnmatchcase(ref.namespace or "", one.namespace) for one in scan.spec.runners if not one.selector)
-    return ref.name in SYSTEM_NAMES and not any(claimed)
 
 
 def _verdicts(accounts: Accounts, ref: ObjectRef, jobs: Sequence[Job]) -> Iterator[Judged]:
@@ -125,17 +117,7 @@ def _seen(scan: Scan, ref: ObjectRef, jobs: Sequence[Judged]) -> Fault:
 
 
 def _remembered(scan: Scan, finding: Finding) -> Fault:
-    fault = Fault(
-        CATALOGUE[finding.code],
-        finding.severity,
-        finding.object,
-        finding.message,
-        hint=finding.hint,
-        evidence=tuple(finding.evidence),
-        affected=finding.affected,
-        since=finding.since,
-        last_seen=finding.last_seen,
-    )
+    fault = recalled(finding)
     # A short job is gone before AWS has said what its node allows.
     return with_fallback(scan, fault) if fault.evidence[-1:] == (_FALLS_BACK,) else fault
 

@@ -10,7 +10,8 @@ from typing import TypeVar
 from ekshealth.api.status import Family, ObjectRef, Severity
 from ekshealth.checks.images.history import has_current_image
 from ekshealth.checks.images.registry import foreign_host
-from ekshealth.checks.images.runners import is_declared, never_started, newest_sound_job, runner_ref
+from ekshealth.checks.images.runners import never_started, newest_sound_job, runner_behind
+from ekshealth.checks.runners import RUNNER, declared_runners
 from ekshealth.checks.scan import Scan
 from ekshealth.eks.images import Image, parse_image
 from ekshealth.eks.pulls import PullCause, classify, image_in, summarise
@@ -56,7 +57,7 @@ class Subject:
 
     @property
     def is_runner(self) -> bool:
-        return self.ref.kind == "Runner"
+        return self.ref.kind == RUNNER
 
 
 @dataclass(frozen=True)
@@ -146,10 +147,10 @@ def _subject_of(scan: Scan, shared: Subject | None, pod: Pod, container: Contain
 
 
 def _runner_subject(scan: Scan, pod: Pod) -> Subject | None:
-    runner = runner_ref(scan, pod)
+    runner = runner_behind(scan, pod)
     if runner is None:
         return None
-    return Subject(runner, Severity.CRITICAL if is_declared(scan, runner) else Severity.WARNING, watched=True)
+    return Subject(runner, Severity.CRITICAL if runner in declared_runners(scan) else Severity.WARNING, watched=True)
 
 
 def _of_ended_jobs(scan: Scan) -> Iterator[Failure]:

@@ -6,6 +6,7 @@ from datetime import datetime
 from ekshealth.api.status import ObjectRef
 from ekshealth.checks.faults import Fault
 from ekshealth.checks.images.failures import Failure, grouped
+from ekshealth.checks.runners import RUNNER
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.entry import Code
 from ekshealth.text import counted, listed
@@ -48,6 +49,6 @@ def fault_of(
         evidence=(*lines, *evidence),
         affected=scan.affected_pods({(f.pod.namespace, f.pod.name): f.pod for f in failures}.values()),
         since=began(failures),
-        last_seen=max(f.pod.created or scan.now for f in failures) if subject.kind == "Runner" else None,
+        last_seen=max(f.pod.created or scan.now for f in failures) if subject.kind == RUNNER else None,
         breaks=tuple(sorted({one.ref for one in subjects if not one.is_runner}, key=str)),
     )

@@ -6,27 +6,16 @@ from itertools import chain
 
 from ekshealth.api.status import Family, Finding, ObjectRef
 from ekshealth.checks.faults import Fault
-from ekshealth.checks.identity.exposure import MEMORY
-from ekshealth.checks.identity.jobs import RUNNER, Job, declared_ref
-from ekshealth.checks.identity.pods import runner_of as runner_of
+from ekshealth.checks.runners import MEMORY, is_on_a_runner, recalled, runner_name, runner_of, runner_ref
 from ekshealth.checks.scan import Scan
-from ekshealth.codes import CATALOGUE
-from ekshealth.eks.runners import SYSTEM_NAMES
 from ekshealth.observe.kinds import PODS
 from ekshealth.observe.records.pods import ContainerStatus, Pod
 
 
-def runner_ref(scan: Scan, pod: Pod) -> ObjectRef | None:
+def runner_behind(scan: Scan, pod: Pod) -> ObjectRef | None:
     """None unless it is a job pod."""
     found = runner_of(scan, pod)
-    if found is None:
-        return None
-    namespace, name = Job(pod, *found).runner
-    return ObjectRef(kind=RUNNER, namespace=namespace, name=name)
-
-
-def is_declared(scan: Scan, runner: ObjectRef) -> bool:
-    return runner in map(declared_ref, scan.spec.runners)
+    return runner_ref(*runner_name(pod, *found)) if found else None
 
 
 def never_started(status: ContainerStatus) -> bool:
@@ -41,7 +30,7 @@ def newest_sound_job(scan: Scan, runner: ObjectRef, since: datetime) -> datetime
         pod.created
         for pod in chain(scan.snapshot.ended_pods, scan.all(PODS))
         if runner.namespace in (None, pod.namespace) and pod.created and pod.created >= since
-        if pod.statuses and not any(map(never_started, pod.statuses)) and runner_ref(scan, pod) == runner
+        if pod.statuses and not any(map(never_started, pod.statuses)) and runner_behind(scan, pod) == runner
     )
     return max(created, default=None)
 
@@ -49,24 +38,12 @@ def newest_sound_job(scan: Scan, runner: ObjectRef, since: datetime) -> datetime
 def remembered(scan: Scan, current: Sequence[Fault]) -> Iterator[Fault]:
     """What earlier jobs showed, until a later one is sound or a day has passed."""
     for finding in scan.previous.findings:
-        if finding.family is Family.IMAGES and finding.object.kind == RUNNER and _stands(scan, finding, current):
-            yield Fault(
-                CATALOGUE[finding.code],
-                finding.severity,
-                finding.object,
-                finding.message,
-                hint=finding.hint,
-                evidence=tuple(finding.evidence),
-                affected=finding.affected,
-                since=finding.since,
-                last_seen=finding.last_seen,
-            )
+        if finding.family is Family.IMAGES and is_on_a_runner(scan, finding) and _stands(scan, finding, current):
+            yield recalled(finding)
 
 
 def _stands(scan: Scan, finding: Finding, current: Sequence[Fault]) -> bool:
     runner, seen = finding.object, finding.last_seen or finding.since
-    if finding.code not in CATALOGUE or not (runner.name in SYSTEM_NAMES or is_declared(scan, runner)):
-        return False
     # The same job under another code means that its cause has become known, or has changed.
     if any(one.object == runner and (one.code.name == finding.code or one.last_seen == seen) for one in current):
         return False
