@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import yaml
@@ -41,7 +42,7 @@ class Narrator:
 
     def findings(self, status: Status) -> None:
         for finding in status.findings:
-            self._print(lambda page, shown=finding: write_finding(page, Run(status, ""), shown))  # type: ignore[misc]
+            self._print(partial(write_finding, run=Run(status, ""), finding=finding))
 
 
 class Stage:
