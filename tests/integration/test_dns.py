@@ -12,6 +12,7 @@ from ekshealth.observe.kube.probes import ProbeNode, probe_pod, sweep_probes
 from ekshealth.observe.questions import Installation, Sources, Unread
 from ekshealth.sandbox import manifests, wait_until
 from ekshealth.sandbox.incidents import kubelet_dns
+from tests.support.dns import CACHE_IMAGE
 
 OLD = kubelet_dns.STALE
 IMAGE = "registry.example/ekshealth:1"
@@ -27,7 +28,8 @@ def test_a_pinned_resolver_and_a_node_local_cache_are_repaired(box, operator):
         f"cluster.local:53 {{\n    bind 169.254.20.10 {OLD}  # keep\n    forward . __PILLAR__CLUSTER__DNS__\n}}\n"
     )
     metadata = {"name": "node-local-dns", "namespace": "kube-system"}
-    container = manifests.container("node-cache", args=["-localip", f"169.254.20.10,{OLD}", "-conf", "/etc/Corefile"])
+    args = ["-localip", f"169.254.20.10,{OLD}", "-upstreamsvc", "kube-dns-upstream"]
+    container = manifests.container("node-cache", args=args) | {"image": CACHE_IMAGE}
     config = {"nameservers": ["10.9.0.10", "192.0.2.53"], "searches": ["svc.cluster.local"]}
     box.kube.apply(
         {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"Corefile": corefile}},
@@ -35,16 +37,17 @@ def test_a_pinned_resolver_and_a_node_local_cache_are_repaired(box, operator):
         manifests.workload("Deployment", "web", dnsPolicy="None", dnsConfig=config),
     )
     operator.start({"dns": {"stale": ["10.9.0.10"]}})
-    operator.wait(lambda status: len(status["repairHistory"]) == 3, "three repairs")
+    operator.wait(lambda status: len(status["repairHistory"]) == 4, "four repairs")
     made = succeeded(operator.healed())
-    assert made.index(("ConfigMap", "Succeeded")) < made.index(("DaemonSet", "Succeeded"))
+    made.remove(("Deployment", "Succeeded"))
+    assert made == [(kind, "Succeeded") for kind in ("ConfigMap", "DaemonSet", "ConfigMap")]
     web = box.kube.get("Deployment", "web")["spec"]["template"]["spec"]
     assert web["dnsConfig"] == config | {"nameservers": [box.dns_address, "192.0.2.53"]}
     assert box.kube.get("ConfigMap", **metadata)["data"]["Corefile"] == corefile.replace(
         OLD, f"{OLD} {box.dns_address}"
     )
     [cache] = box.kube.get("DaemonSet", **metadata)["spec"]["template"]["spec"]["containers"]
-    assert cache["args"] == ["-localip", f"169.254.20.10,{OLD},{box.dns_address}", "-conf", "/etc/Corefile"]
+    assert cache["args"] == ["-localip", f"169.254.20.10,{OLD},{box.dns_address}", *args[2:]]
 
 
 def test_r32_probes_find_a_stale_kubelet_and_the_bridge_comes_and_goes(box, operator):

@@ -12,6 +12,7 @@ from ekshealth.sandbox.manifests import COREFILE
 from tests.support.world import NOW, World, template_of
 
 SEARCHES = ["apps.svc.cluster.local", "svc.cluster.local", "cluster.local"]
+CACHE_IMAGE = "registry.example/k8s-dns-node-cache:1.26.4"
 SELECTOR = {"k8s-app": "kube-dns"}
 
 
@@ -85,8 +86,8 @@ class DNSWorld(World):
         return self.workload(kind, name, namespace, dnsPolicy=policy, dnsConfig=config)
 
     def cache(self, localip, on=("a", "b"), name="node-local-dns"):
-        cache = self.workload("DaemonSet", name, "kube-system", {"node-cache": "registry.example/node-cache:1"})
-        template_of(cache)["spec"]["containers"][0]["args"] = ["-localip", localip, "-conf", "/etc/Corefile"]
+        cache = self.workload("DaemonSet", name, "kube-system", {"node-cache": CACHE_IMAGE})
+        template_of(cache)["spec"]["containers"][0]["args"] = ["-localip", localip, "-upstreamsvc", "kube-dns-upstream"]
         self.run(cache, *on)
         return cache
 

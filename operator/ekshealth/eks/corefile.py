@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
@@ -19,6 +19,7 @@ __all__ = [
     "Zone",
     "add_bind",
     "parse",
+    "replace_binds",
     "replace_forward",
 ]
 
@@ -162,6 +163,17 @@ def add_bind(text: str, beside_ip: str | Address, new_ip: str | Address) -> str:
                 edits[token.start, token.start] = f"{new} "
             else:
                 edits[token.end, token.end] = f" {new}"
+    return _edit(text, edits)
+
+
+def replace_binds(text: str, old: Sequence[str], new: Sequence[str]) -> str:
+    """Gives the arguments `new` to each bind directive that has just the arguments `old`, in any order."""
+    edits = {}
+    for directive in (one for block in parse(text).blocks for one in block.directives if one.name == "bind"):
+        args = directive.args
+        written = sorted(str(_address(token.text) or token.text) for token in args)
+        if args and written == sorted(old) and not any(token.quoted for token in args):
+            edits[args[0].start, args[-1].end] = " ".join(new)
     return _edit(text, edits)
 
 

@@ -1,15 +1,18 @@
 import pytest
 
 from ekshealth.api.resource import EKSHealth
+from ekshealth.api.status import Result, Status
 from ekshealth.checks.dns.servers import COREDNS
 from ekshealth.observe.kube.lookups import AccountMay
 from ekshealth.observe.questions import Unread, Why
 from ekshealth.repair.assessment import assess
+from ekshealth.repair.history import closed, opened
 from ekshealth.sandbox.manifests import COREFILE
 from tests.support.dns import DNSWorld
-from tests.support.world import containers_of, ecr
+from tests.support.world import NOW, containers_of, ecr
 
 OLD, NEW, LOCAL = "10.100.0.10", "172.20.0.10", "169.254.20.10"
+TIED = "__PILLAR__LOCAL__DNS__"
 
 
 def with_corefile(text, **state):
@@ -144,40 +147,106 @@ def test_a_cache_that_forwards_to_itself():
     assert (fault.code.name, fault.object.name) == ("CorefileInvalid", "node-local-dns")
 
 
-def test_iptables_mode_adds_the_address_to_bind_and_only_then_to_the_flag():
-    world = cached(f"{LOCAL} {OLD}")
-    binding, flag = world.found()
-    assert (binding.severity, binding.proposal.waiting) == ("Warning", None) and "first" in flag.proposal.waiting
-    assert binding.proposal.body["data"]["Corefile"] == world.text.replace(f"{LOCAL} {OLD}", f"{LOCAL} {OLD} {NEW}")
-    world.cache_config |= binding.proposal.body
-    [flag] = world.found()
-    [container] = flag.proposal.body["spec"]["template"]["spec"]["containers"]
-    assert (flag.severity, flag.proposal.waiting) == ("Critical", None)
-    assert container == {"name": "node-cache", "args": ["-localip", f"{LOCAL},{OLD},{NEW}", "-conf", "/etc/Corefile"]}
-    containers_of(world.daemon_set)["node-cache"] |= container
+def test_a_custom_cluster_domain_leaves_the_vpc_resolver_of_the_root_block_alone():
+    world = cached(LOCAL, forward=NEW, rest=OLD)
+    world.cache_config["data"]["Corefile"] = world.text.replace("cluster.local", "k8s.corp.example")
     assert world.found() == []
 
 
+def generated(world):
+    """The Corefile that a new pod would make, and the addresses that it would put on its node."""
+    localip = containers_of(world.daemon_set)["node-cache"]["args"][1]
+    return world.cache_config["data"]["Corefile"].replace(TIED, localip.replace(",", " ")), localip.split(",")
+
+
+def made(world, proposal):
+    if proposal.target.kind == "ConfigMap":
+        world.cache_config |= proposal.body
+    else:
+        containers_of(world.daemon_set)["node-cache"] |= proposal.body["spec"]["template"]["spec"]["containers"][0]
+    record = opened(proposal, [], NOW, "")
+    return closed(record, Result.SUCCEEDED, "")
+
+
+def test_iptables_mode_binds_just_the_addresses_of_the_flag_after_every_step():
+    world, history, steps = cached(f"{LOCAL} {OLD}"), [], []
+    for _ in range(3):
+        [fault] = world.found(previous=Status(repair_history=history))
+        assert (fault.proposal.waiting, fault.proposal.unverified) == (None, None)
+        steps.append((fault.object.kind, fault.severity))
+        history.insert(0, made(world, fault.proposal))
+        text, on_the_node = generated(world)
+        assert text == world.text.replace(f"{LOCAL} {OLD}", " ".join(on_the_node))
+    assert steps == [("ConfigMap", "Warning"), ("DaemonSet", "Warning"), ("ConfigMap", "Info")]
+    assert world.cache_config["data"]["Corefile"] == world.text.replace(f"{LOCAL} {OLD}", f"{LOCAL} {OLD} {NEW}")
+    assert world.found(previous=Status(repair_history=history)) == []
+
+
+def test_bind_is_not_written_out_while_the_flag_may_be_undone_or_an_old_pod_runs():
+    world = cached(f"{LOCAL} {OLD}")
+    tie = made(world, world.found()[0].proposal)
+    flag = world.found()[0].proposal
+    done = made(world, flag)
+    assert world.found() == []
+    assert (
+        "verified" in world.found(previous=Status(repair_history=[opened(flag, [], NOW, ""), tie]))[0].proposal.waiting
+    )
+    world.daemon_set["status"]["updatedNumberScheduled"] = 1
+    assert "every pod" in world.found(previous=Status(repair_history=[done, tie]))[0].proposal.waiting
+
+
+@pytest.mark.parametrize("image", ["registry.example/k8s-dns-node-cache:1.15.5", "registry.example/own-cache:9.0.0"])
+def test_the_placeholder_is_not_given_to_a_cache_that_may_not_know_it(image):
+    world = cached(f"{LOCAL} {OLD}")
+    containers_of(world.daemon_set)["node-cache"]["image"] = image
+    assert TIED in world.found()[0].proposal.unverified
+
+
+def test_the_placeholder_is_not_put_in_a_corefile_that_may_be_used_as_it_is():
+    assert (
+        TIED in cached(f"{LOCAL} {OLD}", forward="172.20.9.9", rest="/etc/resolv.conf").found()[0].proposal.unverified
+    )
+
+
 @pytest.mark.parametrize(
-    "marks", [{"annotations": {"ekshealth.io/repair": "disabled"}}, {"labels": {"argocd.argoproj.io/instance": "dns"}}]
+    ("bind", "localip"), [(f"{LOCAL} {OLD} 127.0.0.1", f"{LOCAL},{OLD}"), (LOCAL, f"{LOCAL},{OLD}")]
 )
-def test_bind_is_not_edited_when_the_flag_could_not_follow(marks):
-    world = cached(f"{LOCAL} {OLD}")
-    world.daemon_set["metadata"] |= marks
-    assert all(fault.proposal.waiting for fault in world.found()) and len(world.found()) == 2
+def test_a_bind_that_differs_from_the_flag_gets_no_half_of_a_repair(bind, localip):
+    [fault] = cached(bind, localip=localip).found()
+    assert fault.proposal is None and "together" in fault.hint
 
 
-def test_bind_is_not_edited_with_the_last_repair_of_the_budget():
+@pytest.mark.parametrize(
+    ("bind", "localip", "kind"),
+    [(f"{LOCAL} {OLD}", f"{LOCAL},{OLD},{NEW}", "ConfigMap"), (f"{LOCAL} {OLD} {NEW}", f"{LOCAL},{OLD}", "DaemonSet")],
+)
+def test_a_change_that_someone_left_half_made_is_critical_and_is_finished(bind, localip, kind):
+    world = cached(bind, localip=localip)
+    [fault] = world.found()
+    assert (fault.severity, fault.object.kind) == ("Critical", kind)
+    made(world, fault.proposal)
+    assert world.found() == []
+
+
+def test_a_cache_that_binds_every_address_needs_only_the_flag():
+    [fault] = cached("0.0.0.0", localip=f"{LOCAL},{OLD}").found()
+    assert (fault.proposal.after, fault.proposal.waiting) == (f"-localip {LOCAL},{OLD},{NEW}", None)
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["-upstreamsvc", "kube-dns"], ["-upstreamsvc=kube-dns-upstream", "-setupinterface=false"]]
+)
+def test_a_cache_that_would_loop_or_that_takes_no_address_is_left_alone(flags):
     world = cached(f"{LOCAL} {OLD}")
-    assert "budget" in world.found({"repairs": {"maxPerHour": 1}})[0].proposal.waiting
-    assert world.found({"repairs": {"maxPerHour": 2}})[0].proposal.waiting is None
+    containers_of(world.daemon_set)["node-cache"]["args"][2:] = flags
+    assert world.found() == []
 
 
 def test_a_corefile_that_follows_the_flag_needs_only_the_flag_in_any_spelling():
     world = cached("__PILLAR__LOCAL__DNS__", localip="unused")
     containers_of(world.daemon_set)["node-cache"] |= {
         "args": [],
-        "command": ["/node-cache", f"--localip={LOCAL},{OLD}"],
+        "command": ["/node-cache", f"--localip={LOCAL},{OLD}", "--upstreamsvc=kube-dns-upstream"],
     }
     [fault] = world.found()
     [container] = fault.proposal.body["spec"]["template"]["spec"]["containers"]
