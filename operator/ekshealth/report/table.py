@@ -140,6 +140,10 @@ def _write_verdict(page: Page, run: Run) -> None:
     sound = ("UNKNOWN  ", Style.RISKY) if run.unknown else ("PASSED  ", Style.GOOD)
     page.gap()
     page.paragraph(tally(run), Style.BOLD, ("FAILED  ", Style.BAD) if run.failed else sound)
+    if run.unknown and run.status.unchecked:
+        # Failing sources come first, and the list above may be long.
+        first = run.status.unchecked[0]
+        page.paragraph(f"{first.check}: {first.reason}", Style.RISKY)
     for caution in run.cautions:
         page.paragraph(caution, Style.RISKY)
     ready = any(finding.repair and finding.repair.state is RepairState.PLANNED for finding in findings)
