@@ -3,9 +3,10 @@
 from ekshealth.observe.aws.client import Aws
 from ekshealth.observe.aws.fargate import ExecutionRole
 from ekshealth.observe.aws.simulator import Decision, Layer, Simulate
-from ekshealth.sandbox import podstatus
+from ekshealth.sandbox import manifests, podstatus, wait_until
 from ekshealth.sandbox.aws import policy
 from ekshealth.sandbox.incidents import pull_refused
+from tests.support.cli import check_json
 
 
 def test_r08_a_role_that_cannot_pull_is_one_finding_until_its_hint_is_followed(box, operator):
@@ -25,6 +26,30 @@ def test_r08_a_role_that_cannot_pull_is_one_finding_until_its_hint_is_followed(b
     pull_refused.cure(box)
     operator.healed()
     assert operator.writes() == []
+
+
+def test_r08_the_role_is_found_through_an_instance_profile_and_through_a_fargate_profile(box):
+    iam = box.aws.client("iam")
+    box.aws.role("pool", {"Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"}, path="/eks/")
+    profile = iam.create_instance_profile(InstanceProfileName="prod_1234", Path="/karpenter/")["InstanceProfile"]
+    iam.add_role_to_instance_profile(InstanceProfileName="prod_1234", RoleName="pool")
+    box.add_node("pool-1", group=None, labels={"karpenter.sh/nodepool": "spot"})
+    box.aws.ec2.instances["pool-1"]["IamInstanceProfile"] = {"Arn": profile["Arn"]}
+    trust = {"Principal": {"Service": "eks-fargate-pods.amazonaws.com"}, "Action": "sts:AssumeRole"}
+    box.aws.eks.add_fargate_profile("tools", box.aws.role("execution", trust), "default")
+    box.add_node("fargate-1", group=None, labels={"eks.amazonaws.com/compute-type": "fargate"})
+
+    box.kubelets.fail_pull(namespace="default", ago=600)
+    containers = [{"name": "main", "image": f"{box.registry}/cni-metrics-helper:v1"}]
+    for node, labels in (("pool-1", {}), ("fargate-1", {"eks.amazonaws.com/fargate-profile": "tools"})):
+        box.kube.create(manifests.pod(f"on-{node}", "default", labels=labels, containers=containers, nodeName=node))
+    wait_until(lambda: all(pod["status"].get("containerStatuses") for pod in box.kube.list("Pod")), "failed pulls")
+
+    _, status = check_json("--cluster-name", box.cluster.name, env=box.env)
+    found = {one["object"]["name"]: one for one in status["findings"] if one["family"] == "Images"}
+    assert {name: one["object"]["kind"] for name, one in found.items()} == {"pool": "IAMRole", "execution": "IAMRole"}
+    assert "node group spot" in found["pool"]["message"] and "--role-name pool " in found["pool"]["hint"]
+    assert "Fargate profile tools" in found["execution"]["message"]
 
 
 def test_r05_missing_tags_are_rolled_back_once_that_is_switched_on(box, operator):

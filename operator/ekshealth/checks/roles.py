@@ -1,6 +1,7 @@
 """Which IAM role a node acts as, and what to do when IAM refuses a role something."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -74,7 +75,7 @@ def word_refusal(role_arn: str, decisions: Iterable[Decision], managed_policy: s
         summary=f"role {role_name(role_arn)} {'is' if certain else 'may be'} refused {', and '.join(clauses)}",
         advice=" ".join(advice),
         commands=tuple(dict.fromkeys(line for _, lines in cures for line in lines)),
-        evidence=tuple(_evidence(role_arn, decision) for decision in refused),
+        evidence=_evidence(role_arn, refused),
         certain=certain,
     )
 
@@ -103,16 +104,17 @@ def _cure(role_arn: str, layer: Layer, refused: list[Decision], managed_policy: 
             "it may be attached to a unit above this account.",
             [
                 command("aws", "organizations", "list-policies-for-target", *target),
-                "aws organizations update-policy --policy-id POLICY_ID --content file://edited.json",
+                "aws organizations update-policy --policy-id POLICY_ID --content file://edited-scp.json",
             ],
         )
     if layer is Layer.BOUNDARY:
         query = ("--query", "Role.PermissionsBoundary.PermissionsBoundaryArn", "--output", "text")
         boundary = command("aws", "iam", "get-role", "--role-name", name, *query)
-        update = "aws iam create-policy-version --set-as-default --policy-document file://edited.json --policy-arn"
+        update = "aws iam create-policy-version --set-as-default --policy-document file://edited-boundary.json"
         return (
-            f"{change} in the permissions boundary of role {name}: no attached policy can overcome a boundary.",
-            [boundary, f'{update} "$({boundary})"'],
+            f"{change} in the permissions boundary of role {name}: no attached policy can overcome a boundary. "
+            "Other roles may share it, so edit a copy of its current document.",
+            [boundary, f'{update} --policy-arn "$({boundary})"'],
         )
     advice, commands = [], []
     if denied := [decision.action for decision in refused if decision.explicit]:
@@ -120,14 +122,22 @@ def _cure(role_arn: str, layer: Layer, refused: list[Decision], managed_policy: 
         listings = ("list-attached-role-policies", "list-role-policies")
         commands += [command("aws", "iam", listing, "--role-name", name) for listing in listings]
     if lacking := [decision.action for decision in refused if not decision.explicit]:
-        advice.append(f"Grant {listed(lacking)} to role {name}.")
+        grant = f"Attach {managed_policy}" if managed_policy else f"Grant {listed(lacking)}"
+        advice.append(f"{grant} to role {name}.")
         commands.append(grant_command(role_arn, lacking, managed_policy))
     return " ".join(advice), commands
 
 
-def _evidence(role_arn: str, decision: Decision) -> str:
-    layers = listed(filter(None, (decision.refused_by, decision.also_refused_by)))
-    how = "denied explicitly" if decision.explicit else "not allowed"
-    unknown = listed(decision.missing_context)
-    doubt = f" (uncertain: the simulator had no value for {unknown})" if unknown else ""
-    return f"IAM's simulator, for {role_arn}: {decision.action} is {how} by {layers}{doubt}"
+def _evidence(role_arn: str, refused: Iterable[Decision]) -> tuple[str, ...]:
+    """One line for the actions that share an answer."""
+    by_answer = defaultdict(list)
+    for decision in refused:
+        layers = listed(filter(None, (decision.refused_by, decision.also_refused_by)))
+        unknown = listed(decision.missing_context)
+        doubt = f" (uncertain: the simulator had no value for {unknown})" if unknown else ""
+        how = "denied explicitly" if decision.explicit else "not allowed"
+        by_answer[f"{how} by {layers}{doubt}"].append(decision.action)
+    return tuple(
+        f"IAM's simulator, for {role_arn}: {listed(actions, 20)} {'is' if len(actions) == 1 else 'are'} {answer}"
+        for answer, actions in by_answer.items()
+    )

@@ -14,6 +14,7 @@ AGENT_URI = "AWS_CONTAINER_CREDENTIALS_FULL_URI"
 AGENT_TOKEN_FILE = "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"
 
 STS_AUDIENCE = "sts.amazonaws.com"
+IRSA_VOLUME = "aws-iam-token"
 AGENT_AUDIENCE = "pods.eks.amazonaws.com"
 AGENT_HOSTS = ("169.254.170.23", "[fd00:ec2::23]")
 AGENT_VOLUME = "eks-pod-identity-token"

@@ -78,3 +78,14 @@ def system_of(labels: Mapping[str, str], annotations: Mapping[str, str]) -> Syst
 def is_workflow_pod(name: str) -> bool:
     """ARC can run a job's steps in a second pod, which shares nothing with the runner's own."""
     return name.endswith("-workflow")
+
+
+def delegates_steps(system: System, account: str) -> bool:
+    """In ARC's kubernetes mode the runner's own pod needs the chart's account, to create the workflow pod."""
+    return system is ARC and account.endswith("-kube-mode")
+
+
+def manages_jobs(labels: Mapping[str, str]) -> bool:
+    """By the labels that the charts of GitLab Runner and Jenkins give their own pods."""
+    names = (labels.get(key, "") for key in ("app", "chart", "app.kubernetes.io/name", "app.kubernetes.io/component"))
+    return any("gitlab-runner" in name or name == "jenkins-controller" for name in names)

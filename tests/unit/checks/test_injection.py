@@ -2,27 +2,14 @@ from datetime import timedelta
 
 import pytest
 
-from ekshealth.api.status import ObjectRef, RepairRecord, Status
+from ekshealth.api.status import ObjectRef, Status
 from ekshealth.observe.aws.identity import GetRole, ListAssociations
-from tests.support.identity import CRASHING, DENIED, PENDING, IdentityWorld, arn, env, trusting
+from tests.support.identity import CRASHING, DENIED, PENDING, arn, env, trusting
+from tests.support.injection import ACCOUNT, ROLE, app, record
 from tests.support.world import NOW, ago, containers_of, template_of
 
-ROLE = arn("app")
-ACCOUNT = ObjectRef(kind="ServiceAccount", namespace="kube-system", name="aws-node")
 AWS_NODE = ObjectRef(kind="DaemonSet", namespace="kube-system", name="aws-node")
 TOKEN = "/var/run/secrets/eks.amazonaws.com/serviceaccount/token"
-
-
-def app(aws=False, kind="Deployment", name="app", namespace="apps", role=ROLE):
-    world = IdentityWorld(aws)
-    world.role("app", trusting(f"{namespace}:{name}"))
-    world.account(namespace, name, role)
-    return world, world.workload(kind, name, namespace, serviceAccountName=name)
-
-
-def record(action, target, seconds_ago, result="Succeeded"):
-    time = NOW - timedelta(seconds=seconds_ago)
-    return RepairRecord(action=action, object=target, before="", after=ROLE, time=time, result=result)
 
 
 @pytest.mark.parametrize("had", [None, arn("old")])
@@ -198,7 +185,8 @@ def test_n16_a_late_sidecar_and_a_rollout_that_brings_the_role_are_silent():
     new["spec"]["containers"].append({"name": "istio-proxy"})
     workload["status"]["updatedReplicas"] = 1
     assert world.identity() == []
-    assert len(world.identity(now=NOW + timedelta(minutes=5))) == 1
+    assert world.identity(now=NOW + timedelta(minutes=5)) == [], "one step of a rollout may take minutes"
+    assert len(world.identity(now=NOW + timedelta(minutes=10))) == 1
 
 
 def test_pods_of_other_controllers_are_reported_without_a_repair():

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 
 from ekshealth.api.status import Family, Finding, Status
@@ -64,6 +66,46 @@ def test_r08_a_role_that_cannot_pull_is_one_finding_for_every_addon_and_group():
     assert not {"AddonUnavailable", "CoreDNSUnavailable"} & {other.code.name for other in world.faults()}
 
 
+def report_of(fault):
+    names = ("severity", "object", "message", "hint", "evidence", "last_seen")
+    fields = {name: getattr(fault, name) for name in names}
+    return Status(findings=[Finding(code=fault.code.name, family=Family.IMAGES, since=NOW, **fields)])
+
+
+def test_r08_images_that_share_a_host_and_a_cause_are_quoted_once_and_that_is_remembered():
+    [fault] = images(with_iam(failing(NO_CREDENTIALS, ADDONS), "ecr:GetAuthorizationToken"))
+    assert fault.evidence[:-1] == (f"{AWS} (NoCredentials): authorization failed: no basic auth credentials",)
+    silent = with_iam(failing("", ADDONS, reason="ImagePullBackOff"), "ecr:GetAuthorizationToken")
+    assert images(silent, previous=report_of(fault)) == [fault]
+
+
+def test_r08_a_mended_role_waits_for_the_kubelet_before_anything_else_is_blamed():
+    [refused] = images(with_iam(failing(NO_CREDENTIALS), "ecr:GetAuthorizationToken"))
+    world = with_iam(failing(NO_CREDENTIALS))
+    [mended] = images(world, previous=report_of(refused))
+    assert mended.key == refused.key and mended.hint.startswith("Wait")
+    assert [ref.name for ref in mended.breaks] == ["kube-proxy"]
+    assert images(world, previous=report_of(mended), now=NOW + timedelta(minutes=5)) == [mended]
+    [other] = images(world, previous=report_of(mended), now=NOW + timedelta(minutes=6))
+    assert other.object.kind == "Registry" and "ruled out" in other.hint
+
+
+@pytest.mark.parametrize("question", [Simulate, DescribeNodeGroup])
+def test_r08_a_throttled_call_does_not_move_the_finding_off_the_role(question):
+    world = with_iam(failing(NO_CREDENTIALS), "ecr:GetAuthorizationToken")
+    [refused] = images(world)
+    world.answers[question] = Unread("aws:iam", "it was throttled")
+    [kept] = images(world, previous=report_of(refused))
+    assert (kept.key, kept.message) == (refused.key, refused.message)
+    assert [ref.name for ref in kept.breaks] == ["kube-proxy"]
+
+
+def test_no_role_can_pull_from_a_mirror_in_another_partition():
+    world = with_iam(failing(NO_CREDENTIALS, host=ecr("111122223333", "us-gov-west-1")), "ecr:GetAuthorizationToken")
+    [fault] = images(world)
+    assert fault.object.kind == "Registry" and "another partition" in fault.hint
+
+
 def test_r07_a_boundary_is_named():
     [fault] = images(with_iam(failing(NO_CREDENTIALS), "ecr:GetAuthorizationToken", layer=Layer.BOUNDARY))
     assert "permissions boundary" in fault.message and "attach-role-policy" not in fault.hint
@@ -107,6 +149,8 @@ def test_n08_on_fargate_the_pod_execution_role_pulls():
         pod["metadata"]["labels"]["eks.amazonaws.com/fargate-profile"] = "system"
     [fault] = images(world)
     assert fault.object.name == "fargate" and "pod execution role" in fault.hint
+    [fault] = images(with_iam(world))
+    assert "the profile's subnets" in fault.hint and "journalctl" not in fault.hint
 
 
 def test_r10_refused_layers_are_the_endpoint_policy_unless_iam_refuses_them():
@@ -142,9 +186,7 @@ def test_the_finding_is_the_same_as_the_kubelet_alternates_and_after_its_event_e
 
     old_kubelet = failing(back_off, reason="ImagePullBackOff")
     assert images(old_kubelet)[0].code.name == "ImagePullFailed"
-    fields = {name: getattr(first, name) for name in ("severity", "object", "message", "evidence")}
-    report = Status(findings=[Finding(code=first.code.name, family=Family.IMAGES, since=NOW, **fields)])
-    assert images(old_kubelet, previous=report) == [first]
+    assert images(old_kubelet, previous=report_of(first)) == [first]
 
     pod = pods(old_kubelet)[0]
     old_kubelet.event(pod, "Failed", f'Failed to pull image "{image}": {cause}', last=ago(minutes=2))

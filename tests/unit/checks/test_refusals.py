@@ -1,8 +1,10 @@
 import json
 import shlex
 
+import pytest
+
 from ekshealth.checks.roles import word_refusal
-from ekshealth.observe.aws.simulator import Decision, Layer
+from ekshealth.observe.aws.simulator import Decision, Layer, decision_of
 
 ROLE = "arn:aws-cn:iam::111122223333:role/eks/nodes"
 
@@ -42,3 +44,20 @@ def test_a_refusal_that_hangs_on_an_unknown_condition_is_not_certain():
     mixed = word_refusal(ROLE, [doubtful, Decision("ecr:B", Layer.POLICY)])
     assert (mixed.certain, mixed.actions) == (True, ("ecr:B",))
     assert "aws:SourceVpc" in mixed.evidence[0]
+
+
+def test_actions_with_one_answer_share_a_line_of_evidence():
+    refusal = word_refusal(ROLE, [Decision("ecr:A", Layer.POLICY), Decision("ecr:B", Layer.POLICY)], "PullOnly")
+    assert refusal.evidence == (f"IAM's simulator, for {ROLE}: ecr:A and ecr:B are not allowed by its policies",)
+
+
+def test_the_boundary_and_the_scp_are_never_published_from_one_file():
+    refusal = word_refusal(ROLE, [Decision("ecr:A", Layer.SCP, also_refused_by=Layer.BOUNDARY)])
+    assert len({word for word in refusal.hint.split() if word.startswith("file://")}) == 2
+
+
+@pytest.mark.parametrize(("own", "layer"), [("allowed", None), ("implicitDeny", Layer.POLICY)])
+def test_r07_a_role_is_not_blamed_for_the_policy_of_a_repository_in_another_account(own, layer):
+    details = {"IAM Policy": own, "Resource Policy": "implicitDeny"}
+    result = {"EvalActionName": "ecr:A", "EvalDecision": "implicitDeny", "EvalDecisionDetails": details}
+    assert decision_of(result) == Decision("ecr:A", layer)

@@ -55,7 +55,7 @@ def test_r13_the_managed_addon_declares_the_role_and_near_misses_are_named(key, 
     world.addons["vpc-cni"] = Addon("vpc-cni", "v1", role_arn=CNI)
     [fault] = world.identity()
     assert (fault.proposal.after, fault.proposal.addon) == (CNI, "vpc-cni")
-    assert fault.evidence[1:] == (f"it has the annotation {key}, which EKS does not read",)
+    assert fault.evidence == (f"it has the annotation {key}, which EKS does not read",)
 
 
 def test_a_role_that_eks_has_just_changed_is_not_changed_back():
@@ -170,6 +170,15 @@ def test_the_effective_role_is_the_pods_own_whatever_the_account_says(admitted, 
     world, pod = cni(aws=True, annotations={ANNOTATION: CNI})
     world.associate("kube-system", "aws-node", "agent")
     world.admit(pod, **admitted)
+    scan = Scan(world.snapshot(), Spec(), Status())
+    role = effective_role(scan, scan.addon(DAEMON_SETS, "aws-node"))
+    assert (role and role.role_arn) == expected
+
+
+@pytest.mark.parametrize(("annotation", "expected"), [(None, None), (CNI, CNI)])
+def test_the_effective_role_of_a_workload_without_pods_is_the_one_that_the_next_would_get(annotation, expected):
+    world, pod = cni(aws=True, role=annotation)
+    world.documents.remove(pod)
     scan = Scan(world.snapshot(), Spec(), Status())
     role = effective_role(scan, scan.addon(DAEMON_SETS, "aws-node"))
     assert (role and role.role_arn) == expected

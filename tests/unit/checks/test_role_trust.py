@@ -120,3 +120,11 @@ def test_a_refusing_role_explains_the_addon_that_fails_with_it():
     world.admit(*world.run(workload, "a", waiting=CRASHING), role=arn("cni"))
     [fault] = world.identity()
     assert (fault.severity, [ref.kind for ref in fault.breaks]) == ("Critical", ["DaemonSet"])
+
+
+def test_the_statement_for_an_association_admits_that_account_and_no_other():
+    world = IdentityWorld(aws=True)
+    world.associate("ci", "deploy", "agent", ["sts:AssumeRole"])
+    world.associate("ci", "other", "agent", ["sts:AssumeRole"])
+    world.role("agent", json.loads(world.identity()[0].hint.splitlines()[1]))
+    assert [fault.object.name for fault in world.identity()] == ["other"]

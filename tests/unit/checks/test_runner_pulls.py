@@ -85,3 +85,9 @@ def test_only_a_later_sound_job_overtakes_one_that_failed():
     job(world, NO_CREDENTIALS, age=10)
     [fault] = world.faults(SPEC, Family.IMAGES)
     assert fault.affected.sample == ["job-10"]
+
+
+def test_a_job_that_was_cancelled_during_its_pull_is_no_finding():
+    world = cluster()
+    job(world, f'rpc error: code = Canceled desc = failed to pull and unpack image "{IMAGE}": context canceled')
+    assert world.faults(SPEC, Family.IMAGES) == []

@@ -252,3 +252,21 @@ def test_a_job_that_needs_no_role_does_not_clear_one_that_lacked_its_own():
     world.delete(job(world, "bad", PRESET))
     job(world, "lint", account="default", minutes=1)
     assert codes(world.report()) == ["IdentityNotInjected"]
+
+
+def test_in_arcs_kubernetes_mode_only_the_workflow_pod_needs_the_role():
+    world = ci()
+    job(world, "r1", account="infra-gha-rs-kube-mode", labels={"actions-ephemeral-runner": "True"})
+    job(world, "r1-workflow", labels={"runner-pod": "r1"})
+    assert world.identity(SPEC) == []
+
+
+def test_r21_the_exposed_role_stays_while_its_pool_is_scaled_to_zero_and_no_command_cuts_it_off():
+    world = ci(aws=True)
+    world.answers[DescribeInstance] = TWO_HOPS
+    world.delete(job(world))
+    status = world.report(SPEC)
+    world.documents.remove(world.first_node)
+    world.node("other", "web")
+    assert codes(status) == ["NodeRoleExposed"] and world.report(SPEC, status).findings == status.findings
+    assert "\n" not in status.findings[0].hint

@@ -8,14 +8,20 @@ from ekshealth.checks.identity.accounts import Accounts
 from ekshealth.checks.identity.declared import addon_workloads
 from ekshealth.checks.identity.roles import failing_pods
 from ekshealth.checks.identity.wiring import has_agent_token
+from ekshealth.checks.nodes.common import eks_command
+from ekshealth.checks.scan import Scan
 from ekshealth.codes.identity import POD_IDENTITY_AGENT_MISSING
 from ekshealth.eks.addons import ADDON_NAMESPACE
 from ekshealth.observe.kinds import DAEMON_SETS, NODES
 from ekshealth.observe.records.pods import Pod
 from ekshealth.observe.snapshot import ObjectKey
-from ekshealth.text import command, listed
+from ekshealth.text import listed
 
 _AGENT = "eks-pod-identity-agent"
+
+
+def agent_installed(scan: Scan) -> bool:
+    return any("pod-identity-agent" in one.name for one in scan.all(DAEMON_SETS))
 
 
 def missing_agent(accounts: Accounts, workloads: Mapping[ObjectKey, Sequence[Pod]]) -> Iterator[Fault]:
@@ -23,7 +29,7 @@ def missing_agent(accounts: Accounts, workloads: Mapping[ObjectKey, Sequence[Pod
     users = [pods for pods in workloads.values() if has_agent_token(pods[0].spec)]
     if not scan.snapshot.complete or not (users or accounts.associations):
         return
-    if any("pod-identity-agent" in one.name for one in scan.all(DAEMON_SETS)):
+    if agent_installed(scan):
         return
     # Auto Mode nodes have the agent built in, so among them only a pod that runs elsewhere shows the need.
     compute = {node.compute_type for node in scan.all(NODES)}
@@ -34,13 +40,12 @@ def missing_agent(accounts: Accounts, workloads: Mapping[ObjectKey, Sequence[Pod
     if not names:
         return
     addons = [one for one in addon_workloads(scan) if any(has_agent_token(pod.spec) for pod in failing_pods(scan, one))]
-    cluster = scan.spec.cluster.name or "CLUSTER"
     yield Fault(
         POD_IDENTITY_AGENT_MISSING,
         Severity.CRITICAL if addons or not names.isdisjoint(accounts.declared) else Severity.WARNING,
         ObjectRef(kind="Addon", name=_AGENT),
         f"Service accounts use Pod Identity, but {ADDON_NAMESPACE} has no {_AGENT} to give their pods credentials.",
-        hint=f"Install it.\n{command('aws', 'eks', 'create-addon', '--cluster-name', cluster, '--addon-name', _AGENT)}",
+        hint=f"Install it.\n{eks_command(scan, 'create-addon', '--addon-name', _AGENT)}",
         evidence=(f"needed by {listed('/'.join(name) for name in sorted(names))}",),
         affected=scan.affected_pods(stranded),
         breaks=tuple(one.ref for one in addons),

@@ -91,7 +91,7 @@ def _association_mismatch(name: Name, claims: Sequence[Declaration], bound: Bind
             account_ref(name),
             f"Its Pod Identity association gives pods {bound.role_arn}, not {others[0].role_arn}.",
             hint="An association wins over the annotation. Change its role, delete it, or declare the role it has.",
-            evidence=_origins(claims),
+            evidence=_origins(others),
             breaks=(account_ref(name),),
         )
 
@@ -143,7 +143,7 @@ def _drift(
         hint=obstacle
         or "Set it; only pods created afterwards get the role."
         + at_the_source(scan, account, "serviceAccount.annotations"),
-        evidence=(*_origins(claims), *_near_misses(account), *_carried(pods)),
+        evidence=(*_origins(claims[1:]), *_near_misses(account), *_carried(pods)),
         affected=scan.affected_pods([pod for pod in pods if role not in _roles_of(pod)]),
         proposal=proposal,
         breaks=(account.ref, *broken),

@@ -8,7 +8,7 @@ from ekshealth.checks.identity.roles import Binding
 from ekshealth.checks.identity.wiring import Wiring, wirings
 from ekshealth.codes.entry import Code
 from ekshealth.codes.identity import IDENTITY_NOT_INJECTED, IDENTITY_SHADOWED
-from ekshealth.eks.credentials import ACCESS_KEY, SKIP_CONTAINERS_ANNOTATION, Mechanism
+from ekshealth.eks.credentials import ACCESS_KEY, AGENT_VOLUME, IRSA_VOLUME, SKIP_CONTAINERS_ANNOTATION, Mechanism
 from ekshealth.observe.records.podspec import PodSpec
 from ekshealth.text import listed, one_line
 
@@ -66,7 +66,15 @@ def judged(spec: PodSpec, annotations: Mapping[str, str]) -> list[Wiring]:
     """The containers that are meant to have a role, the main ones first."""
     skipped = annotations.get(SKIP_CONTAINERS_ANNOTATION, "").split(",")
     found, inits = wirings(spec), len(spec.init_containers)
-    return [wiring for wiring in found[inits:] + found[:inits] if wiring.container not in skipped]
+    ordered = [wiring for wiring in found[inits:] + found[:inits] if wiring.container not in skipped]
+    return [wiring for wiring in ordered if wiring.mechanism or wiring.static_keys or not _came_late(spec, wiring)]
+
+
+def _came_late(spec: PodSpec, wiring: Wiring) -> bool:
+    """The webhook mounts its token in every container that it sees. A mesh's proxy is often added after it."""
+    tokens = {volume.name for volume in spec.volumes} & {IRSA_VOLUME, AGENT_VOLUME}
+    container = spec.container(wiring.container)
+    return bool(tokens and container and tokens.isdisjoint(mount.name for mount in container.volume_mounts))
 
 
 def defect_of(containers: Sequence[Wiring], expected: Binding, hand_wired: Collection[str] = ()) -> Defect | None:
@@ -80,7 +88,6 @@ def defect_of(containers: Sequence[Wiring], expected: Binding, hand_wired: Colle
         outcome = "AWS clients ignore it and do not get" if first.falls_back else "AWS clients fail instead of getting"
         message = f"Container {first.container} {one_line(first.flaw or '', 400)}, so {outcome} {role}."
         return Defect(Cause.HALF_SET if first.missing else Cause.DEAD_END, message, first)
-    # Only if none is wired: a sidecar that a later webhook adds is often bare, and needs no role.
     if keyless and len(keyless) == len(containers) and not any(wiring.complete for wiring in containers):
         pair = " nor ".join(expected.mechanism.variables)
         return Defect(

@@ -10,12 +10,11 @@ from ekshealth.checks.faults import Fault
 from ekshealth.checks.identity.jobs import Job
 from ekshealth.checks.identity.roles import NOT_VERIFIED, if_on
 from ekshealth.checks.roles import node_role, sample_instance
-from ekshealth.checks.runners import MEMORY
+from ekshealth.checks.runners import MEMORY, recalled
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.identity import NODE_ROLE_EXPOSED
 from ekshealth.observe.aws.instances import Instance
 from ekshealth.observe.questions import Unread, Why
-from ekshealth.text import command
 
 # lastSeen moves in steps of this size, so that a busy runner does not rewrite the status with every job.
 _STEP = timedelta(hours=1)
@@ -78,30 +77,28 @@ def exposed_node_roles(scan: Scan, jobs: Sequence[Job]) -> Iterator[Fault]:
                 Severity.WARNING if job.declared else severity,
             )
     for group, (seen, severity) in sorted(groups.items()):
+        last = [replace(recalled(known[group]), severity=severity, last_seen=seen)] if group in known else []
         with if_on(scan, f"The instance metadata options of node group {group}"):
             try:
-                yield from _exposed(scan, group, seen, severity)
+                instance = sample_instance(scan, scan.snapshot.nodes_by_group.get(group, ()))
+                # A pool for CI often has no node between jobs.
+                yield from _exposed(scan, group, instance, seen, severity) if instance else last
             except Unread as error:
-                if (last := known.get(group)) and error.why is not Why.OFF:
-                    evidence = tuple(last.evidence)
-                    yield Fault(
-                        NODE_ROLE_EXPOSED, severity, last.object, last.message, last.hint, evidence, last_seen=seen
-                    )
+                if error.why is not Why.OFF:
+                    yield from last
                 raise
 
 
-def _exposed(scan: Scan, group: str, seen: datetime, severity: Severity) -> Iterator[Fault]:
-    instance = sample_instance(scan, scan.snapshot.nodes_by_group.get(group, ()))
-    if instance and _reachable(instance):
-        options = ("--instance-id", instance.id, "--http-tokens", "required", "--http-put-response-hop-limit", "1")
+def _exposed(scan: Scan, group: str, instance: Instance, seen: datetime, severity: Severity) -> Iterator[Fault]:
+    if _reachable(instance):
+        # No command: on a running instance it would at once cut off every pod that relies on the node's role.
         yield Fault(
             NODE_ROLE_EXPOSED,
             severity,
             ObjectRef(kind="NodeGroup", name=group),
             f"CI jobs here can reach {_role(scan, group)}, and a tool that skips the job's own role would use it.",
-            hint="Start jobs with ekshealth whoami --expect. Once no pod here relies on the node's role, cut it off in "
-            "the launch template or node class. To try that on one instance:\n"
-            + command("aws", "ec2", "modify-instance-metadata-options", *options),
-            evidence=(f"instance {instance.id}: {_options(instance)}", f"the jobs' role is {NOT_VERIFIED}"),
+            hint="Start jobs with ekshealth whoami --expect. Once no pod here relies on the node's role, require "
+            "tokens and a hop limit of 1 in the metadata options of the launch template or node class.",
+            evidence=(f"metadata options: {_options(instance)}", f"the jobs' role is {NOT_VERIFIED}"),
             last_seen=seen,
         )

@@ -13,7 +13,7 @@ from ekshealth.checks.identity.wiring import Wiring
 from ekshealth.codes import identity as codes
 from ekshealth.codes.entry import Code
 from ekshealth.eks.credentials import ROLE_ANNOTATION, SKIP_WEBHOOK_LABEL, STS_AUDIENCE, Mechanism
-from ekshealth.eks.runners import System
+from ekshealth.eks.runners import System, delegates_steps
 from ekshealth.observe.records.pods import Pod
 from ekshealth.text import command, one_line
 
@@ -49,6 +49,8 @@ def judge_job(accounts: Accounts, job: Job) -> Verdict | None:
     """None if the job says nothing about its runner: nothing is expected of it, or the fault is its account's."""
     pod, runner = job.pod, job.declared
     name = pod.namespace, pod.spec.account
+    if delegates_steps(job.system, name[1]) and not (runner and runner.service_account == name[1]):
+        return None
     containers = judged(pod.spec, pod.annotations)
     containers = [one for one in containers if one.container == job.system.job_container] or containers
     if runner and runner.service_account not in (None, name[1]):

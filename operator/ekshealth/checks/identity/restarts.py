@@ -8,11 +8,13 @@ from datetime import datetime
 from ekshealth.api.spec import Action
 from ekshealth.api.status import RepairRecord, Result
 from ekshealth.checks.identity.admission import admission
+from ekshealth.checks.identity.agent import agent_installed
 from ekshealth.checks.identity.declared import WEBHOOK_LAG, restoration
 from ekshealth.checks.identity.roles import Binding
 from ekshealth.checks.proposals import Proposal, restart_patch
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.identity import IDENTITY_NOT_INJECTED
+from ekshealth.eks.runners import manages_jobs
 from ekshealth.eks.trust import Verdict
 from ekshealth.observe.aws.identity import ListAssociations
 from ekshealth.observe.kinds import SERVICE_ACCOUNTS
@@ -59,18 +61,21 @@ def unreliable(scan: Scan, stale: Stale) -> bool:
     return not any(change and latest <= change + WEBHOOK_LAG for change in changes)
 
 
-def restart(scan: Scan, stale: Stale, failing: bool) -> tuple[Proposal | None, str]:
-    """The repair if there is one, and the hint. `failing`: it is an add-on, and fails for want of the role."""
+def restart(scan: Scan, stale: Stale, failing: bool, has_a_role: bool) -> tuple[Proposal | None, str]:
+    """The repair if there is one, and the hint.
+
+    `failing`: it is an add-on, and fails for want of the role. `has_a_role`: its pods have another, which may work.
+    """
     workload, role, latest = stale.workload, one_line(stale.binding.role_arn, 300), stale.latest(scan)
     hint = _UNRELIABLE if unreliable(scan, stale) else _REPLACE
-    node = scan.node_of(stale.newest(scan))
-    if stale.binding.association and node and (node.compute_type == "fargate" or node.is_windows):
-        return None, "Pod Identity works on neither Fargate nor Windows. Delete the association, and use IRSA."
+    if stale.binding.association and (obstacle := _without_agent(scan, stale)):
+        return None, obstacle
     if workload is None:
         return None, hint
 
-    def roll(action: Action, at: datetime, waiting: str | None) -> Proposal:
-        return Proposal(action, workload, restart_patch(workload, at), "pods without the role", role, waiting=waiting)
+    def roll(action: Action, at: datetime, waiting: str | None, doubt: str | None = None) -> Proposal:
+        patch = restart_patch(workload, at)
+        return Proposal(action, workload, patch, "pods without the role", role, unverified=doubt, waiting=waiting)
 
     restored = restoration(scan, stale.account)
     restored = restored if restored and restored.after == role else None
@@ -89,7 +94,32 @@ def restart(scan: Scan, stale: Stale, failing: bool) -> tuple[Proposal | None, s
         waiting = "the identity webhook needs a few seconds to notice the account's role"
     if restored and failing and latest <= restored.time + WEBHOOK_LAG:
         return roll(Action.RESTORE_ROLE_ANNOTATION, restored.time, waiting), hint
-    return roll(Action.RESTART_WORKLOAD, latest, waiting), hint
+    doubt = None if waiting else _doubt(scan, stale, workload, has_a_role)
+    return roll(Action.RESTART_WORKLOAD, latest, waiting, doubt), hint
+
+
+def _without_agent(scan: Scan, stale: Stale) -> str | None:
+    """Why new pods would find no agent to ask for the association's role."""
+    nodes = [node for pod in stale.pods if (node := scan.node_of(pod))]
+    if any(node.compute_type == "fargate" or node.is_windows for node in nodes):
+        return "Pod Identity works on neither Fargate nor Windows. Delete the association, and use IRSA."
+    if scan.snapshot.complete and any(node.compute_type == "ec2" for node in nodes) and not agent_installed(scan):
+        return "Install the Pod Identity agent before you replace the pods: new ones would get no credentials."
+    return None
+
+
+def _doubt(scan: Scan, stale: Stale, workload: Workload, has_a_role: bool) -> str | None:
+    """What a restart could break that works now."""
+    if manages_jobs(workload.template.metadata.labels):
+        return "it manages CI jobs, and those that are running may end with it"
+    if not has_a_role:
+        return None
+    if stale.binding.association:
+        return "its pods would move from IRSA to Pod Identity, which older SDKs cannot use"
+    with suppress(Unread):
+        if admission(scan, stale.account, stale.binding).verdict is Verdict.ADMITS:
+            return None
+    return "its pods have a role that may work, and the new one is not known to accept this account"
 
 
 def _first_reported(scan: Scan, workload: Workload) -> datetime | None:

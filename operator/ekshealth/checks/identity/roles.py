@@ -17,6 +17,7 @@ from ekshealth.observe.snapshot import Name
 
 ASSOCIATIONS = "Pod Identity associations"
 NOT_VERIFIED = "configured, use not verified (ekshealth whoami shows it from inside)"
+_RESTARTS_OF_A_LOOP = 3
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def annotated(account: ServiceAccount | None) -> Binding | None:
 
 
 def failing_pods(scan: Scan, workload: Workload) -> list[Pod]:
-    """Those that have started and are not ready, as pods are that AWS refuses. A failed pull is another matter."""
+    """Those that have started and stay unready, as pods do that AWS refuses. A failed pull is another matter."""
     return [
         pod
         for pod in scan.pods_of(workload)
@@ -77,7 +78,14 @@ def failing_pods(scan: Scan, workload: Workload) -> list[Pod]:
         and any(status.has_run for status in pod.statuses)
         and not any(status.failing_to_pull for status in pod.statuses)
         and not ((node := scan.node_of(pod)) and node.gone)
+        and (_crash_looping(pod) or scan.outlasted(pod.since))
     ]
+
+
+def _crash_looping(pod: Pod) -> bool:
+    """Without a readiness probe it is ready for a moment at each start, so its time unready says nothing."""
+    waits = (status.state.waiting for status in pod.statuses if status.restart_count >= _RESTARTS_OF_A_LOOP)
+    return any(waiting and waiting.reason == "CrashLoopBackOff" for waiting in waits)
 
 
 def effective_role(scan: Scan, workload: Workload) -> Binding | None:

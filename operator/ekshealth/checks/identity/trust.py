@@ -164,6 +164,9 @@ def _cure(scan: Scan, refusal: _Refusal) -> str:
     statement: dict[str, object]
     if refusal.binding.association:
         statement = {"Principal": {"Service": POD_IDENTITY_SERVICE}, "Action": ["sts:AssumeRole", "sts:TagSession"]}
+        if refusal.binding.association.session_tags:
+            keys = ("aws:RequestTag/kubernetes-namespace", "aws:RequestTag/kubernetes-service-account")
+            statement["Condition"] = {"StringEquals": dict(zip(keys, refusal.account, strict=True))}
     else:
         claims = {f"{cluster.issuer}:sub": subject_of(*refusal.account), f"{cluster.issuer}:aud": audience}
         principal = {"Federated": provider_arn(cluster)}

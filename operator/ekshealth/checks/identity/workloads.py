@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 
 from ekshealth.api.status import ObjectRef, Severity
 from ekshealth.checks.faults import Fault, Outcome, Sound
@@ -12,6 +13,7 @@ from ekshealth.checks.identity.exposure import with_fallback
 from ekshealth.checks.identity.restarts import Stale, restart, unreliable
 from ekshealth.checks.identity.roles import NOT_VERIFIED, Binding, failing_pods, if_on
 from ekshealth.checks.identity.wiring import Wiring, wirings
+from ekshealth.checks.nodes.common import eks_command
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.identity import IDENTITY_NOT_INJECTED
 from ekshealth.eks.credentials import AGENT_AUDIENCE, SKIP_WEBHOOK_LABEL
@@ -22,9 +24,10 @@ from ekshealth.observe.questions import Unread
 from ekshealth.observe.records.pods import Pod
 from ekshealth.observe.records.workloads import Workload
 from ekshealth.observe.snapshot import ObjectKey
-from ekshealth.text import command
 
 _BATCH = ("Job", "CronJob")
+# How long Kubernetes itself gives a rollout for its next step.
+_PROGRESS_DEADLINE = timedelta(minutes=10)
 
 
 def judge_workloads(
@@ -115,9 +118,16 @@ def _passing(scan: Scan, key: ObjectKey, stale: Stale, defect: Defect) -> bool:
     """Whether the pods are on their way out: a job under the former role, or a rollout that brings the new one."""
     if key[0] in _BATCH:
         return defect.cause is Cause.OUTDATED
-    if stale.workload is None or stale.workload.up_to_date or not stale.sound or unreliable(scan, stale):
+    workload = stale.workload
+    if workload is None or workload.up_to_date or unreliable(scan, stale):
         return False
-    return not scan.outlasted(max(pod.created or scan.now for pod in stale.sound))
+    failing = _failing(scan, workload, stale.pods)
+    if stale.sound:
+        patience = None if failing or workload.will_not_roll else max(scan.spec.grace, _PROGRESS_DEADLINE)
+        return not scan.outlasted(max(pod.created or scan.now for pod in stale.sound), patience)
+    # DaemonSets and StatefulSets wait for an old pod to end before they create the first new one.
+    leaving = (pod for pod in scan.pods_of(workload) if pod.deleting and (node := scan.node_of(pod)) and not node.gone)
+    return not failing and not workload.will_not_roll and any(leaving)
 
 
 def _ref(key: ObjectKey) -> ObjectRef:
@@ -139,10 +149,12 @@ def _fault(accounts: Accounts, key: ObjectKey, stale: Stale, defect: Defect, in_
     proposal, evidence = None, [f"the service account {stale.account[1]} has {stale.binding}", *defect.evidence]
     if in_template or defect.cause is Cause.DEAD_END or (workload is None and not defect.new_pods_cure):
         hint = defect.advice("the pod template")
+    elif workload and workload.up_to_date and not defect.new_pods_cure:
+        hint = defect.advice("the admission webhook or policy that adds it, since the template does not")
     elif key[0] in _BATCH or runs_jobs:
         hint = "A role is given only when a pod is created. The next job should have it."
     else:
-        proposal, hint = restart(scan, stale, failing)
+        proposal, hint = restart(scan, stale, failing, defect.wiring.complete)
     if stale.sound:
         evidence.append(f"{len(stale.sound)} of its {len(stale.sound) + len(stale.pods)} pods have the role")
     fault = Fault(
@@ -179,14 +191,14 @@ def _orphans(scan: Scan, pods: Sequence[Pod]) -> list[Pod]:
 
 def _association_gone(scan: Scan, key: ObjectKey, workload: Workload | None, pods: Sequence[Pod]) -> Fault:
     account, failing = pods[0].spec.account, _failing(scan, workload, pods)
-    words = ("--cluster-name", scan.spec.cluster.name or "CLUSTER", "--namespace", key[1], "--service-account", account)
+    words = ("--namespace", key[1], "--service-account", account)
     return Fault(
         IDENTITY_NOT_INJECTED,
         Severity.CRITICAL if failing else Severity.WARNING,
         _ref(key),
         f"Its pods ask the Pod Identity agent for a role, but the service account {account} has no association.",
         hint="Replace the pods if it was deleted on purpose. Otherwise create it again:\n"
-        + command("aws", "eks", "create-pod-identity-association", *words, "--role-arn", "ROLE_ARN"),
+        + eks_command(scan, "create-pod-identity-association", *words, "--role-arn", "ROLE_ARN"),
         affected=scan.affected_pods(pods),
         breaks=(_ref(key),) if failing else (),
     )

@@ -10,10 +10,11 @@ from ekshealth.checks.images.findings import fault_of, victims
 from ekshealth.checks.roles import node_role, role_name, word_refusal
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.images import IMAGE_PULL_UNAUTHORIZED
+from ekshealth.eks.partitions import partition_of
 from ekshealth.eks.pulls import PullCause
 from ekshealth.observe.aws.fargate import ExecutionRole
 from ekshealth.observe.aws.simulator import Decision, Simulate
-from ekshealth.observe.questions import Unread
+from ekshealth.observe.questions import Unread, Why
 from ekshealth.text import command, listed
 
 TOKEN = "ecr:GetAuthorizationToken"
@@ -22,7 +23,7 @@ REPOSITORY_ACTIONS = ("ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer")
 PULL_POLICY = "AmazonEC2ContainerRegistryPullOnly"
 
 _REPOSITORIES_SIMULATED = 5
-_RETRY = "The kubelet tries again within five minutes, so no pod needs deleting."
+_RETRY = "The kubelet tries again within five minutes."
 
 
 @dataclass
@@ -34,6 +35,8 @@ class Access:
     role: str | None = None
     decisions: list[Decision] = field(default_factory=list)
     unasked: str | None = None
+    failing: bool = False
+    """It was not asked because AWS is failing or slow, and not because it is off."""
 
     @property
     def refused(self) -> bool:
@@ -58,7 +61,7 @@ def pull_access(scan: Scan, failures: Sequence[Failure]) -> list[Access]:
             try:
                 _ask(scan, access)
             except Unread as error:
-                access.unasked = error.reason
+                access.unasked, access.failing = error.reason, error.why is not Why.OFF
                 raise
     return found
 
@@ -133,39 +136,49 @@ def unexplained_refusal(scan: Scan, subject: ObjectRef, failures: list[Failure],
     hosts = listed(sorted({failure.host for failure in failures}))
     what = f"the node has no credentials for {hosts}" if no_token else f"{hosts} refuses the node"
     message = f"Images of {victims(failures)} do not pull: {what}."
-    if not asked:
+    remaining = _remaining(failures, no_token)
+    if all(in_another_partition(scan, failure) for failure in failures):
+        hint = "That registry is in another partition, where no role of this one is known. Copy the image to one here."
+    elif not asked:
         hint = "Check the image's name, which a registry also refuses if it is wrong, and the pod's imagePullSecrets."
     elif any(access.unasked for access in asked):
-        hint = _not_asked(scan, failures, asked, no_token)
+        hint = _not_asked(scan, failures, asked, remaining)
     elif any(decision.refused_by for access in asked for decision in access.decisions):
-        hint = f"Check the policy conditions in the evidence. Beyond them, it may be that {_remaining(no_token)}"
+        hint = f"Check the policy conditions in the evidence. Beyond them, it may be that {remaining}"
         hint += f" {_who_pulls(failures)}"
     else:
         message += " IAM allows the pull."
         hint = (
-            f"The role's policies, its boundary and SCPs are ruled out. What remains is that {_remaining(no_token)} "
+            f"The role's policies, its boundary and SCPs are ruled out. What remains is that {remaining} "
             f"{_who_pulls(failures)} {_RETRY}"
         )
-        if no_token:
-            hint += "\njournalctl -u kubelet | grep -i credential"
+        if no_token and not all(map(_profile, failures)):
+            hint += " The log of a failing node says which:\njournalctl -u kubelet | grep -i credential"
     return fault_of(scan, IMAGE_PULL_UNAUTHORIZED, subject, failures, message, hint, [a.evidence for a in asked])
 
 
-def _remaining(no_token: bool) -> str:
-    if no_token:
-        return (
-            "the node cannot reach the ECR API or instance metadata, the ecr.api endpoint's policy refuses it, or the "
-            "kubelet's ECR credential provider is absent or does not match this host. Only the node's log says which."
-        )
-    return "the policy of the ecr.dkr endpoint or of the repository refuses it, or the repository is misspelt."
+def in_another_partition(scan: Scan, failure: Failure) -> bool:
+    host, here = failure.image.ecr, partition_of(scan.previous.cluster.region or "")
+    return bool(host and here and partition_of(host.region) not in (None, here))
 
 
-def _not_asked(scan: Scan, failures: list[Failure], asked: Sequence[Access], no_token: bool) -> str:
+def _remaining(failures: Sequence[Failure], no_token: bool) -> str:
+    if not no_token:
+        return "the policy of the ecr.dkr endpoint or of the repository refuses it, or the repository is misspelt."
+    if all(map(_profile, failures)):
+        return "the profile's subnets cannot reach the ECR API, or the ecr.api endpoint's policy refuses it."
+    return (
+        "the node cannot reach the ECR API or instance metadata, the ecr.api endpoint's policy refuses it, or the "
+        "kubelet's ECR credential provider is absent or does not match this host."
+    )
+
+
+def _not_asked(scan: Scan, failures: list[Failure], asked: Sequence[Access], remaining: str) -> str:
     role = next((access.role for access in asked if access.role and access.unasked), "NODE_ROLE_ARN")
     simulation = ("--policy-source-arn", role, "--action-names", TOKEN, *REPOSITORY_ACTIONS)
     offer = "" if scan.spec.cluster.name else " With cluster.name or --cluster-name, ekshealth asks IAM itself."
     return (
         f"{_who_pulls(failures)} Check that it has {PULL_POLICY} or its equal, and that no permissions boundary or SCP "
-        f"refuses it.{offer} If IAM allows it, what remains is that {_remaining(no_token)}\n"
+        f"refuses it.{offer} If IAM allows it, what remains is that {remaining}\n"
         + command("aws", "iam", "simulate-principal-policy", *simulation)
     )

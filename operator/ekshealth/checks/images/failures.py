@@ -28,7 +28,8 @@ _KINDS = {kind.name: kind for kind in WORKLOAD_KINDS}
 _BARE_BACK_OFF = re.compile(r'(Back-off pulling image "[^"]*")?')
 # Evidence is also the memory of a cause, for when the pod has stopped telling it.
 _EVIDENCE_LINE = re.compile(r"(?P<image>\S+) \((?P<cause>[A-Za-z]+)\): (?P<words>.+)")
-_NOT_THE_JOBS_DOING = {
+# These lie between the node and the registry, whichever image is asked for.
+_OF_THE_HOST = {
     PullCause.NO_CREDENTIALS,
     PullCause.FORBIDDEN,
     PullCause.LAYER_STORE_REFUSED,
@@ -77,7 +78,7 @@ class Failure:
     @property
     def severity(self) -> Severity:
         """A job names its own images, so a typo in one pipeline must page nobody."""
-        if self.subject.is_runner and not (self.image.ecr and self.cause in _NOT_THE_JOBS_DOING):
+        if self.subject.is_runner and not (self.image.ecr and self.cause in _OF_THE_HOST):
             return Severity.WARNING
         return self.subject.severity
 
@@ -88,6 +89,11 @@ class Failure:
     @property
     def host(self) -> str:
         return self.image.host or "docker.io"
+
+    @property
+    def scope(self) -> str:
+        """What has the cause: a whole host, or this one image."""
+        return self.host if self.cause in _OF_THE_HOST else self.reference
 
 
 def grouped(failures: Iterable[Failure], key: Callable[[Failure], K]) -> dict[K, list[Failure]]:
@@ -170,7 +176,8 @@ def _of_ended_job(scan: Scan, pod: Pod) -> Iterator[Failure]:
         container = pod.spec.container(status.name)
         reading = _read(scan, pod, status, container.image) if container else NO_CAUSE_YET
         failed = status.failing_to_pull or reading is not NO_CAUSE_YET
-        if container and failed:
+        # Cancelling a job in the middle of a pull fails that pull too.
+        if container and failed and not reading.words.endswith("context canceled"):
             yield Failure(subject, pod, status.name, container.image, reading, ended=True)
 
 
@@ -225,7 +232,7 @@ def _with_causes_filled_in(scan: Scan, failures: list[Failure]) -> list[Failure]
     }
     known |= {failure.reference: failure.reading for failure in failures if failure.reading is not NO_CAUSE_YET}
     return [
-        replace(failure, reading=known.get(failure.reference, NO_CAUSE_YET))
+        replace(failure, reading=known.get(failure.reference) or known.get(failure.host, NO_CAUSE_YET))
         if failure.reading is NO_CAUSE_YET
         else failure
         for failure in failures

@@ -33,22 +33,28 @@ def fault_of(
 ) -> Fault:
     """One finding for `failures`, as severe as the worst of them."""
     subjects = {failure.subject for failure in failures}
-    # One line for each image and cause, however the words differ between pods.
-    lines = sorted(
-        f"{reference} ({cause}): {min(failure.reading.words for failure in alike)}"
-        for (reference, cause), alike in grouped(failures, lambda failure: (failure.reference, failure.cause)).items()
-    )
-    if len(lines) > _IMAGES_SHOWN:
-        lines[_IMAGES_SHOWN:] = [f"and {counted(len(lines) - _IMAGES_SHOWN, 'more image')}"]
     return Fault(
         code,
         min((failure.severity for failure in failures), key=lambda severity: severity.rank),
         subject,
         message,
         hint=hint,
-        evidence=(*lines, *evidence),
+        evidence=(*_quoted(failures), *evidence),
         affected=scan.affected_pods({(f.pod.namespace, f.pod.name): f.pod for f in failures}.values()),
         since=began(failures),
         last_seen=max(f.pod.created or scan.now for f in failures) if subject.kind == RUNNER else None,
         breaks=tuple(sorted({one.ref for one in subjects if not one.is_runner}, key=str)),
     )
+
+
+def _quoted(failures: Sequence[Failure]) -> list[str]:
+    """One line for each cause and what has it, however the words differ between pods."""
+    lines = []
+    for (scope, cause), alike in grouped(failures, lambda failure: (failure.scope, failure.cause)).items():
+        references = {failure.reference for failure in alike}
+        what = references.pop() if len(references) == 1 else scope
+        lines.append(f"{what} ({cause}): {min(failure.reading.words for failure in alike)}")
+    lines.sort()
+    if len(lines) > _IMAGES_SHOWN:
+        lines[_IMAGES_SHOWN:] = [f"and {counted(len(lines) - _IMAGES_SHOWN, 'more image')}"]
+    return lines

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from ekshealth.api.status import ObjectRef
 from ekshealth.checks.faults import Fault
-from ekshealth.checks.images.access import Access, pull_access, refused_roles, unexplained_refusal
+from ekshealth.checks.images.access import Access, in_another_partition, pull_access, refused_roles, unexplained_refusal
+from ekshealth.checks.images.blamed import blamed_before
 from ekshealth.checks.images.failures import Failure, grouped, is_foreign, pull_failures
 from ekshealth.checks.images.findings import began, fault_of, victims
 from ekshealth.checks.images.missing import missing_image
@@ -76,12 +77,17 @@ def _lasting(scan: Scan, failures: list[Failure]) -> list[Failure]:
 
 def _between_node_and_registry(scan: Scan, failures: list[Failure]) -> Iterator[Fault]:
     # A role without ecr:GetDownloadUrlForLayer looks just like a layer store that refuses.
-    in_ecr = {reference for reference, f in {f.reference: f for f in failures}.items() if f.image.ecr}
+    images = {failure.reference: failure for failure in failures}.values()
+    in_ecr = {one.reference for one in images if one.image.ecr and not in_another_partition(scan, one)}
     of_iam = [f for f in failures if f.cause in (*_REFUSALS, PullCause.LAYER_STORE_REFUSED) and f.reference in in_ecr]
     accesses = pull_access(scan, of_iam)
     yield from refused_roles(scan, [access for access in accesses if access.refused])
+    standing = blamed_before(scan, accesses)
+    yield from (fault for fault, _ in standing)
+    told = [access for access in accesses if access.refused] + [access for _, some in standing for access in some]
+    explained = {id(failure) for access in told for failure in access.failures}
     access_of = {id(failure): access for access in accesses for failure in access.failures}
-    rest = [failure for failure in failures if not (id(failure) in access_of and access_of[id(failure)].refused)]
+    rest = [failure for failure in failures if id(failure) not in explained]
     for (runner, host, refused), alike in grouped(rest, _route).items():
         subject = runner or ObjectRef(kind="Registry", name=host)
         asked = list({access.place: access for f in alike if (access := access_of.get(id(f)))}.values())

@@ -30,15 +30,18 @@ class Decision:
         return self.refused_by is not None and not self.missing_context
 
 
-def _decision(result: Reply) -> Decision:
+def decision_of(result: Reply) -> Decision:
     action = result["EvalActionName"]
-    if result["EvalDecision"] == "allowed":
-        return Decision(action)
     allowed_by = {
         Layer.SCP: result.get("OrganizationsDecisionDetail", {}).get("AllowedByOrganizations"),
         Layer.BOUNDARY: result.get("PermissionsBoundaryDecisionDetail", {}).get("AllowedByPermissionsBoundary"),
     }
-    layers = [layer for layer, allowed in allowed_by.items() if allowed is False] or [Layer.POLICY]
+    outer = [layer for layer, allowed in allowed_by.items() if allowed is False]
+    # A resource in another account must allow the call too, and the simulator does not have that policy.
+    own = result.get("EvalDecisionDetails", {}).get("IAM Policy")
+    if result["EvalDecision"] == "allowed" or (own == "allowed" and not outer):
+        return Decision(action)
+    layers = outer or [Layer.POLICY]
     missing = set(result.get("MissingContextValues", ()))
     for per_resource in result.get("ResourceSpecificResults", ()):
         missing.update(per_resource.get("MissingContextValues", ()))
@@ -80,5 +83,5 @@ class Simulate(AwsQuestion[tuple[Decision, ...] | None]):
                 return None
             results += reply["EvaluationResults"]
             if not reply.get("IsTruncated"):
-                return tuple(_decision(result) for result in results)
+                return tuple(decision_of(result) for result in results)
             page = {"Marker": reply["Marker"]}
