@@ -2,12 +2,14 @@
 
 import shlex
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
 from ekshealth.observe.kube.client import Kube
 from ekshealth.observe.kube.credentials import Credentials
+from ekshealth.observe.kube.probe_policies import PolicyAgainstProbes
 from ekshealth.observe.kube.probes import ProbeNode, probe_pod, sweep_probes
 from ekshealth.observe.questions import Installation, Sources, Unread
 from ekshealth.sandbox import manifests, wait_until
@@ -96,6 +98,11 @@ def test_probe_pods_are_deleted_whatever_becomes_of_them(box, operator):
     operator.install()
     kube = Kube(Credentials(str(box.kubeconfig_for("ekshealth", "ekshealth"))))
     sources = Sources(kube, installation=Installation("ekshealth", IMAGE))
+    metadata = {"name": "deny-all", "namespace": "ekshealth"}
+    spec = {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}
+    box.kube.apply({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": metadata, "spec": spec})
+    as_admin = replace(sources, kube=Kube(Credentials(str(box.kubeconfig))))
+    assert PolicyAgainstProbes().fetch(as_admin) == "ekshealth/deny-all"
     box.kubelets.dns_blocked.add("node-1")
     question = ProbeNode("node-1", "uid")
     blocked = question.fetch(sources)

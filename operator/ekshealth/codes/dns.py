@@ -47,10 +47,10 @@ DNS_SERVICE_MISSING = Code(
     "DNSServiceMissing",
     Family.DNS,
     summary="The Service in front of CoreDNS does not exist.",
-    cause="It was deleted, or cluster DNS has a Service of another name than dns.service gives.",
+    cause="It was deleted, CoreDNS was never installed, or its Service has another name than dns.service gives.",
     evidence=(
-        "The Service that dns.service names, if CoreDNS is installed or the Service was seen before. Silent if every "
-        "node is an Auto Mode node."
+        "The Service that dns.service names, if CoreDNS is installed, the Service was seen before, or Ready nodes have "
+        "no other Service on port 53, cache or dns.allowed entry. Silent if every node is an Auto Mode node."
     ),
     cure=(
         "Create it again, and set clusterIP to its former address. Left unset it gets a random one, which no kubelet "
@@ -92,11 +92,12 @@ DNS_PROBE_FAILED = Code(
     evidence=(
         "A probe pod asks each of its resolvers for the full name of the API server's Service, four times over UDP "
         "and four times over TCP. One answer is enough. TCP failing alone is a Warning. Silent if the probe could not "
-        "start, while CoreDNS is down, and within the grace period after the node turned Ready."
+        "start, while CoreDNS is down, within the grace period after the node turned Ready, and if a NetworkPolicy in "
+        "ekshealth's namespace denies the probe DNS."
     ),
     cure=(
         "Allow UDP and TCP port 53 from these nodes to the nodes that run CoreDNS. If only ekshealth's namespace is "
-        "affected, let its network policy allow DNS. A failed probe is repeated every 20 seconds."
+        "affected, let its network policy allow DNS. A failed probe is repeated within two minutes."
     ),
 )
 

@@ -13,6 +13,10 @@ class Lookup(msgspec.Struct, frozen=True):
     udp: str
     tcp: str
 
+    @property
+    def answered(self) -> bool:
+        return self.udp == self.tcp == ANSWERED
+
 
 class ProbeReport(msgspec.Struct, frozen=True):
     name: str

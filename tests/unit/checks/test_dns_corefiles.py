@@ -2,7 +2,7 @@ import pytest
 
 from ekshealth.api.resource import EKSHealth
 from ekshealth.api.status import Result, Status
-from ekshealth.checks.dns.servers import COREDNS
+from ekshealth.checks.refs import COREDNS
 from ekshealth.observe.kube.lookups import AccountMay
 from ekshealth.observe.questions import Unread, Why
 from ekshealth.repair.assessment import assess

@@ -1,11 +1,14 @@
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
 
-from ekshealth.api.status import Family, Finding, Status
-from ekshealth.checks.dns.servers import agent_ref
+from ekshealth.api.status import Condition, Family, Finding, Status
+from ekshealth.checks.refs import KUBE_PROXY
 from ekshealth.eks.probe_report import ANSWERED, SILENT
 from ekshealth.observe.aws.eks import DescribeCluster
+from ekshealth.observe.kube.probe_policies import PolicyAgainstProbes, blocking_policy
+from ekshealth.observe.kube.probes import ProbeNode
 from ekshealth.observe.kube.resolvers import KubeletResolvers
 from ekshealth.observe.questions import Unread, Why
 from tests.support.dns import DNSWorld
@@ -16,6 +19,18 @@ LOCAL = "169.254.20.10"
 BRIDGING = {"dns": {"stale": [OLD]}, "repairs": {"enable": ["BridgeDNS"]}}
 KARPENTER = {"karpenter.sh/nodepool": "spot", "karpenter.k8s.aws/ec2nodeclass": "default"}
 NO_ROOM = Unread("kubernetes:probes", "no probe pod could run: OutOfpods")
+WAS_SOUND = Status(
+    conditions=[
+        Condition(
+            type="DNSHealthy",
+            status="True",
+            reason="Healthy",
+            message="",
+            observed_generation=1,
+            last_transition_time=NOW,
+        )
+    ]
+)
 
 
 @pytest.fixture(params=[{"configz": True}, {"probes": True}, {"configz": True, "probes": True}], ids="+".join)
@@ -234,9 +249,9 @@ def test_r36_without_probes_reachability_is_said_to_be_untested():
 def test_a_failed_look_up_follows_kube_proxy_only_where_that_is_down():
     world = DNSWorld().read_by(probes=True)
     world.replies["a"] = (SILENT, SILENT)
-    assert agent_ref("kube-proxy") in world.found()[0].follows
+    assert KUBE_PROXY in world.found()[0].follows
     world.run(world.workload("DaemonSet", "kube-proxy", "kube-system"), "a", "b")
-    assert agent_ref("kube-proxy") not in world.found()[0].follows
+    assert KUBE_PROXY not in world.found()[0].follows
 
 
 @pytest.mark.parametrize("coredns", [{"ready": False, "since": ago(seconds=30)}, {"since": ago(seconds=3)}])
@@ -347,3 +362,86 @@ def test_a_large_cluster_is_not_probed_whole_to_remove_a_bridge():
         world.join(f"n{number}")
     world.asked.clear()
     assert [fault.proposal for fault in world.found(BRIDGING)] == [None] and len(world.asked) == 4
+
+
+@pytest.mark.parametrize("reply", [Unread("kubernetes:probes", "not yet read"), NO_ROOM, (SILENT, SILENT)])
+def test_a_scale_up_from_zero_leaves_sound_dns_true_for_a_while(reply):
+    world = DNSWorld().read_by(probes=True)
+    world.join("x")["status"]["conditions"][0]["lastTransitionTime"] = ago(seconds=30)
+    world.replies["x"] = reply
+    assert [gap.why for gap in world.gaps(previous=WAS_SOUND)] == [Why.OFF]
+    assert Why.OFF not in whys(world)
+    assert Why.OFF not in [gap.why for gap in world.gaps(previous=WAS_SOUND, now=NOW + timedelta(minutes=4))]
+
+
+@pytest.mark.parametrize("spec", [{"unschedulable": True}, {"taints": [{"key": "karpenter.sh/disrupted"}]}])
+def test_a_node_that_is_being_drained_is_probed_only_if_it_has_no_peer(spec):
+    world = DNSWorld().read_by(probes=True)
+    world.nodes["a"]["spec"] |= spec
+    world.join("alone")["spec"] |= spec
+    world.replies["a"] = (SILENT, SILENT)
+    assert (world.found(), world.asked) == ([], {"b", "alone"})
+
+
+def test_a_blocked_port_stays_reported_when_coredns_restarts():
+    world = DNSWorld().read_by(probes=True)
+    world.replies = dict.fromkeys("ab", (SILENT, SILENT))
+    [fault] = world.found()
+    fields = {"code": fault.code.name, "family": Family.DNS, "severity": fault.severity, "message": "", "since": NOW}
+    previous = Status(findings=[Finding(**fields, object=fault.object, affected=fault.affected)])
+    for pod in world.coredns_pods:
+        pod["status"]["conditions"][0]["lastTransitionTime"] = ago(seconds=3)
+    assert world.found(previous=previous) == [fault]
+
+
+def test_a_default_deny_policy_around_the_probe_is_no_fault_of_the_cluster():
+    world = DNSWorld().read_by(probes=True)
+    world.replies = dict.fromkeys("ab", (SILENT, SILENT))
+    world.answers[PolicyAgainstProbes] = "ekshealth/deny-all"
+    [gap] = world.gaps()
+    assert (world.found(), gap.why) == ([], Why.OFF) and "ekshealth/deny-all" in gap.reason
+    world.join("x", [OLD])
+    assert [fault.code.name for fault in world.found()] == ["NodeDNSMismatch"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "blocks"),
+    [
+        ({}, True),
+        ({"egress": [{"ports": [{"port": 443, "protocol": "TCP"}]}]}, True),
+        ({"egress": [{"ports": [{"port": 53, "protocol": "UDP"}]}]}, False),
+        ({"egress": [{"ports": [{"port": 1, "endPort": 1024, "protocol": "UDP"}]}]}, False),
+        ({"egress": [{}]}, False),
+        ({"policyTypes": ["Ingress"]}, False),
+        ({"podSelector": {"matchLabels": {"app": "other"}}}, False),
+        ({"podSelector": {"matchExpressions": [{"key": "app", "operator": "DoesNotExist"}]}}, True),
+    ],
+)
+def test_which_policies_keep_a_probe_from_dns(spec, blocks):
+    policy = {"metadata": {"name": "policy"}, "spec": {"podSelector": {}, "policyTypes": ["Egress"]} | spec}
+    assert (blocking_policy([policy]) == "policy") == blocks
+
+
+def asked_of(world, spec=None):
+    """Each node's question, and its answer."""
+    seen, probe = {}, world.answers[ProbeNode]
+    world.answers[ProbeNode] = lambda question: seen.setdefault(question.node, (question, probe(question)))[1]
+    world.found(spec)
+    return seen
+
+
+def test_a_probe_that_keeps_failing_backs_off():
+    world = DNSWorld().read_by(probes=True)
+    world.join("x", [OLD])
+    seen = asked_of(world)
+    (question, failed), (_, good) = seen["x"], seen["a"]
+    assert [question.lifetime(failed) for _ in range(7)] == [20, 20, 40, 60, 120, 120, 120]
+    assert [question.lifetime(good), question.lifetime(failed)] == [600, 20]
+
+
+def test_an_allowed_resolver_and_a_karpenter_node_are_not_probed_again_and_again():
+    world = DNSWorld().read_by(probes=True)
+    world.join("x", ["192.0.2.53"])
+    world.join("y", group=None, labels=KARPENTER)
+    seen = asked_of(world, {"dns": {"allowed": ["192.0.2.53"]}})
+    assert [question.lifetime(answer) for question, answer in (seen["x"], seen["y"])] == [600, 6 * 3600]

@@ -1,7 +1,7 @@
 import pytest
 
 from ekshealth.api.status import Family
-from ekshealth.checks.dns.servers import COREDNS, agent_ref
+from ekshealth.checks.refs import AWS_NODE, COREDNS, KUBE_PROXY
 from tests.support.dns import DNSWorld
 from tests.support.world import NO_CREDENTIALS, ago, containers_of, ecr, template_of
 
@@ -74,12 +74,12 @@ def test_a_more_specific_finding_absorbs_the_outage():
 
 @pytest.mark.parametrize(
     ("state", "agent"),
-    [({"waiting": {"coredns": ("ContainerCreating", "")}}, "aws-node"), ({"ready": False}, "kube-proxy")],
+    [({"waiting": {"coredns": ("ContainerCreating", "")}}, AWS_NODE), ({"ready": False}, KUBE_PROXY)],
 )
 def test_it_follows_a_node_agent_only_where_that_is_down(state, agent):
     world = DNSWorld(**state)
-    assert world.found()[0].follows == (COREDNS, agent_ref(agent))
-    world.run(world.workload("DaemonSet", agent, "kube-system"), "a", "b")
+    assert world.found()[0].follows == (COREDNS, agent)
+    world.run(world.workload("DaemonSet", agent.name, "kube-system"), "a", "b")
     assert world.found()[0].follows == (COREDNS,)
 
 
@@ -89,13 +89,13 @@ def test_no_cni_so_no_coredns_is_one_finding():
     condition["message"] = "Network plugin returns error: cni plugin not initialized"
     world.run(world.workload("DaemonSet", "kube-proxy", "kube-system"), "a")
     [fault] = world.faults()
-    assert fault.object == agent_ref("aws-node") and f"CoreDNSUnavailable: {COREDNS}" in fault.effects
+    assert fault.object == AWS_NODE and f"CoreDNSUnavailable: {COREDNS}" in fault.effects
 
 
 def test_pods_that_wait_for_a_ready_node_follow_the_cni():
     world = DNSWorld(nodes=())
     world.node("a", ready="False")
-    assert agent_ref("aws-node") in world.found()[0].follows
+    assert AWS_NODE in world.found()[0].follows
 
 
 @pytest.mark.parametrize(
@@ -116,5 +116,27 @@ def test_n07_auto_mode_needs_no_coredns_unless_mixed(dummy_service):
     world.remove(world.coredns, *world.coredns_pods, *([] if dummy_service else [world.kube_dns]))
     assert world.found() == [] and world.gaps() == []
     world.node("ordinary")
-    assert [fault.code.name for fault in world.found()] == (["CoreDNSUnavailable"] if dummy_service else [])
-    assert "CoreDNS's pods" in [gap.what for gap in world.gaps()] or dummy_service
+    [fault] = world.found()
+    assert (fault.code.name, fault.severity) == (
+        "CoreDNSUnavailable" if dummy_service else "DNSServiceMissing",
+        "Critical",
+    )
+
+
+def test_without_coredns_another_dns_service_or_a_new_cluster_is_only_unchecked():
+    world = DNSWorld(nodes=("a",))
+    world.remove(world.coredns, *world.coredns_pods, world.kube_dns)
+    assert "create-addon" in world.found()[0].hint
+    assert world.found({"dns": {"allowed": ["192.0.2.53"]}}) == []
+    other = world.service("own-dns", world.address)
+    assert world.found() == [] and "CoreDNS's pods" in [gap.what for gap in world.gaps()]
+    world.remove(other)
+    world.nodes["a"]["metadata"]["creationTimestamp"] = ago(minutes=1)
+    assert world.found() == []
+
+
+def test_coredns_still_serves_on_nodes_that_karpenter_is_draining():
+    world = DNSWorld()
+    for node in world.nodes.values():
+        node["metadata"]["deletionTimestamp"] = ago(minutes=30)
+    assert world.found() == []

@@ -120,3 +120,11 @@ def test_n20_pinned_versions_within_policy_and_nodes_that_are_gone():
     world.node("dead", kubelet="v1.28.1", ready="Unknown")
     world.run(kube_proxy(world, "v1.32.0-eksbuild.2"), "a")
     assert faults(world) == []
+
+
+@pytest.mark.parametrize(("desired", "severity"), [(1, "Warning"), (2, "Critical")])
+def test_a_failed_launch_is_critical_only_while_the_group_is_short(desired, severity):
+    issues = (HealthIssue("AsgInstanceLaunchFailures", "UnfulfillableCapacity"),)
+    world = managed(World(), status="DEGRADED", issues=issues, desired_size=desired)
+    world.node("a")
+    assert verdicts(world) == [("NodeGroupUnhealthy", severity)]

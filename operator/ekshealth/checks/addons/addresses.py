@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from ekshealth.api.status import ObjectRef, Severity
 from ekshealth.checks.addons.eniconfigs import chosen_config
-from ekshealth.checks.addons.outages import ADDRESS_SUPPLY, AWS_NODE, addons_among, earliest, nodes_of, stuck_pods
+from ekshealth.checks.addons.outages import ADDRESS_SUPPLY, addons_among, earliest, nodes_of, stuck_pods
 from ekshealth.checks.addons.settings import Cni
 from ekshealth.checks.faults import Fault
+from ekshealth.checks.refs import AWS_NODE
 from ekshealth.checks.roles import sample_instance
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.addons import POD_ADDRESSES_EXHAUSTED

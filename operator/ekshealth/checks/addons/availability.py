@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from ekshealth.api.status import ObjectRef
 from ekshealth.checks.addons.outages import (
-    AWS_NODE,
-    KUBE_PROXY,
     addon_workloads,
     crashing,
     creation_refusal,
@@ -18,6 +16,7 @@ from ekshealth.checks.addons.outages import (
 )
 from ekshealth.checks.addons.traits import in_common
 from ekshealth.checks.faults import Fault, Outcome, Sound
+from ekshealth.checks.refs import AWS_NODE, KUBE_PROXY
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.addons import ADDON_UNAVAILABLE
 from ekshealth.eks.addons import ADDON_NAMESPACE
@@ -45,7 +44,8 @@ def unavailable_addons(scan: Scan) -> Iterator[Outcome]:
 
 
 def _pods_down(scan: Scan, workload: Workload, down: list[Pod]) -> Fault:
-    ready = [pod for pod in scan.pods_of(workload) if pod.ready and pod.active]
+    names = {pod.name for pod in down}
+    ready = [pod for pod in scan.pods_of(workload) if pod.ready and pod.active and pod.name not in names]
     evidence = symptoms(down)
     if not workload.up_to_date and ready and not {pod.spec for pod in down} & {pod.spec for pod in ready}:
         evidence.append("A rollout has stalled: the pods that work come from another template.")
@@ -118,7 +118,8 @@ def _pods(scan: Scan, workload: ObjectRef) -> Sequence[Pod]:
 def _hint(pod: Pod) -> str:
     kubectl = ("kubectl", "-n", ADDON_NAMESPACE)
     lines = ["Start with one pod's events.", command(*kubectl, "describe", "pod", pod.name)]
-    if crashed := next(filter(crashing, pod.statuses), None):
+    restarted = max(pod.statuses, key=lambda status: status.restart_count, default=None) if pod.ready else None
+    if crashed := next(filter(crashing, pod.statuses), restarted):
         lines[0] = "Start with one pod's events, and the log of its last crash."
         lines.append(command(*kubectl, "logs", pod.name, "-c", crashed.name, "--previous"))
     return "\n".join(lines)

@@ -6,8 +6,6 @@ from collections.abc import Iterator, Sequence
 
 from ekshealth.api.status import ObjectRef, Severity
 from ekshealth.checks.addons.outages import (
-    AWS_NODE,
-    KUBE_PROXY,
     addon_workloads,
     addons_among,
     creation_refusal,
@@ -18,6 +16,7 @@ from ekshealth.checks.addons.outages import (
 from ekshealth.checks.addons.placement import exclusion
 from ekshealth.checks.addons.traits import in_common
 from ekshealth.checks.faults import Fault
+from ekshealth.checks.refs import AWS_NODE, KUBE_PROXY
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.addons import ADDON_MISSING_ON_NODE
 from ekshealth.eks.addons import ADDON_NAMESPACE, ADDON_WORKLOADS

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ekshealth.api.status import ObjectRef, Severity
-from ekshealth.checks.addons.outages import ADDRESS_SUPPLY, AWS_NODE, down_pods
+from ekshealth.checks.addons.outages import ADDRESS_SUPPLY, down_pods
 from ekshealth.checks.addons.settings import Cni
 from ekshealth.checks.faults import Fault
+from ekshealth.checks.refs import AWS_NODE
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.addons import ENI_CONFIG_MISSING
 from ekshealth.observe.kinds import DAEMON_SETS

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from ekshealth.api.status import ObjectRef, Severity
 from ekshealth.checks.addons.conflicts import field_conflicts
-from ekshealth.checks.addons.outages import AWS_NODE, addon_workloads, creation_refusal, down_pods, lacks_network
+from ekshealth.checks.addons.outages import addon_workloads, creation_refusal, down_pods, lacks_network
 from ekshealth.checks.addons.updates import addon_command, addon_ref, update_command
 from ekshealth.checks.faults import Fault
+from ekshealth.checks.refs import AWS_NODE
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.addons import ADDON_INCOMPATIBLE, ADDON_UNHEALTHY
 from ekshealth.eks.versions import Skew, judge_skew, newest_addon_version, parse_minor

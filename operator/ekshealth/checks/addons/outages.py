@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 from ekshealth.api.status import ObjectRef, Severity
+from ekshealth.checks.addons.placement import exclusion
 from ekshealth.checks.scan import Scan
+from ekshealth.codes.addons import ADDON_UNAVAILABLE
 from ekshealth.eks.addons import ADDON_NAMESPACE, ADDON_WORKLOADS
 from ekshealth.observe.kinds import DAEMON_SETS, DEPLOYMENTS, EVENTS, NODES, PODS
 from ekshealth.observe.questions import Unread
@@ -16,8 +18,6 @@ from ekshealth.observe.records.pods import ContainerStatus, Pod
 from ekshealth.observe.records.workloads import Workload
 from ekshealth.text import counted, one_line
 
-AWS_NODE = ObjectRef(kind="DaemonSet", namespace=ADDON_NAMESPACE, name="aws-node")
-KUBE_PROXY = ObjectRef(kind="DaemonSet", namespace=ADDON_NAMESPACE, name="kube-proxy")
 # No such object exists. It links a fault that keeps aws-node from getting addresses to the pods left without.
 ADDRESS_SUPPLY = ObjectRef(kind="PodAddresses", name="aws-node")
 
@@ -50,8 +50,41 @@ def lacks_network(node: Node) -> bool:
 
 def down_pods(scan: Scan, workload: Workload) -> list[Pod]:
     """Its pods that have been unready for longer than the grace period, by no fault of their node. Sorted by name."""
-    unready = (pod for pod in scan.pods_of(workload) if not pod.ready and pod.phase and pod.active)
-    return sorted((pod for pod in unready if _telling(scan, pod) and _lasting(scan, pod)), key=lambda pod: pod.name)
+    pods, reported = scan.pods_of(workload), _reported(scan, workload)
+    unwell = [pod for pod in pods if (not pod.ready or reported) and pod.phase and pod.active]
+    lasting = (
+        pod for pod in unwell if (not pod.ready and _lasting(scan, pod)) or (reported and _just_restarted(scan, pod))
+    )
+    down = [pod for pod in lasting if _telling(scan, pod)]
+    return sorted(_needed(scan, workload, down) if down else (), key=lambda pod: pod.name)
+
+
+def _reported(scan: Scan, workload: Workload) -> bool:
+    if not scan.previous.findings:
+        return False
+    ref, name = workload.ref, ADDON_UNAVAILABLE.name
+    effect = f"{name}: {ref}"
+    return any((one.code, one.object) == (name, ref) or effect in (one.effects or ()) for one in scan.previous.findings)
+
+
+def _just_restarted(scan: Scan, pod: Pod) -> bool:
+    """For some seconds of each turn of a crash loop, a pod with no readiness probe looks sound or newly crashed."""
+    looping = any(status.restart_count >= _LOOP_RESTARTS for status in pod.statuses)
+    return looping and not scan.outlasted(pod.since, _LOOP_BACK_OFF)
+
+
+def _needed(scan: Scan, workload: Workload, down: list[Pod]) -> list[Pod]:
+    """A DaemonSet that tolerates everything also makes pods for Windows and Fargate nodes, where they never run."""
+    nodes = scan.snapshot.tables[NODES]
+    if workload.kind != "DaemonSet" or isinstance(nodes, Unread):
+        return down
+    down = [pod for pod in down if not ((node := scan.node_of(pod)) and node.is_windows)]
+    # A pod that is not scheduled does not say which node it is for.
+    if unplaced := sum(not pod.node for pod in down):
+        fargate = (node for node in nodes.values() if node.compute_type == "fargate")
+        if unplaced <= sum(exclusion(workload.pod_spec, node) is None for node in fargate):
+            return [pod for pod in down if pod.node]
+    return down
 
 
 def _telling(scan: Scan, pod: Pod) -> bool:
@@ -102,6 +135,8 @@ def symptom(pod: Pod) -> str:
             return f"container {status.name} keeps crashing"
         if waiting and waiting.reason not in ("", "PodInitializing", "ContainerCreating"):
             return f"container {status.name} waits with {waiting.reason}"
+    if pod.ready and pod.statuses:
+        return f"container {max(pod.statuses, key=lambda status: status.restart_count).name} keeps crashing"
     running = (status.name for status in pod.statuses if status.state.running and not status.ready)
     return f"container {name} runs but is not ready" if (name := next(running, None)) else "not started"
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from ekshealth.api.status import ObjectRef, Severity
-from ekshealth.checks.addons.outages import ADDRESS_SUPPLY, AWS_NODE, failing_pods, stuck_pods, symptoms
+from ekshealth.checks.addons.outages import ADDRESS_SUPPLY, failing_pods, stuck_pods, symptoms
 from ekshealth.checks.addons.settings import Cni
 from ekshealth.checks.faults import Fault
 from ekshealth.checks.identity.roles import effective_role
+from ekshealth.checks.refs import AWS_NODE
 from ekshealth.checks.roles import Refusal, grant_command, node_role, role_name, word_refusal
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.addons import ADDON_PERMISSION_DENIED

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ekshealth.api.status import ObjectRef, Severity
-from ekshealth.checks.addons.outages import AWS_NODE, failing_pods, symptoms
+from ekshealth.checks.addons.outages import failing_pods, symptoms
 from ekshealth.checks.addons.settings import Cni
 from ekshealth.checks.faults import Fault
+from ekshealth.checks.refs import AWS_NODE
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.addons import ADDON_PERMISSION_DENIED
 from ekshealth.eks.addons import ADDON_NAMESPACE

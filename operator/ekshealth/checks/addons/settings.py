@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
-from ekshealth.checks.addons.outages import AWS_NODE, nodes_of, settled
+from ekshealth.checks.addons.outages import nodes_of, settled
+from ekshealth.checks.refs import AWS_NODE
 from ekshealth.checks.scan import Scan
 from ekshealth.eks.cni import OTHER_CNIS
 from ekshealth.eks.versions import AddonVersion, parse_addon_version

@@ -6,6 +6,7 @@ from ekshealth.observe.records.cluster import Node
 from ekshealth.text import command
 
 NODE_CLASS_LABEL = "karpenter.k8s.aws/ec2nodeclass"
+POOL_LABEL = "karpenter.sh/nodepool"
 _THEN = "then replace the nodes"
 
 
@@ -17,7 +18,7 @@ def node_class_patch(name: str, address: str) -> str:
 def how_to_set(node: Node, address: str) -> tuple[str, str]:
     """A sentence of advice, and the setting to paste."""
     system = node.status.node_info.os_image
-    if "karpenter.sh/nodepool" in node.labels:
+    if POOL_LABEL in node.labels:
         advice = "Set clusterDNS in the pool's EC2NodeClass. Karpenter then replaces every node of that class."
         return advice, node_class_patch(node.labels.get(NODE_CLASS_LABEL, "NAME"), address)
     if node.is_windows:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from ekshealth.api.status import ObjectRef, Severity
 from ekshealth.checks.dns.addresses import Addresses, selects
-from ekshealth.checks.dns.servers import COREDNS, only_auto_mode
+from ekshealth.checks.dns.servers import only_auto_mode
 from ekshealth.checks.faults import Fault
 from ekshealth.checks.owners import at_the_source
+from ekshealth.checks.refs import COREDNS
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.dns import COREFILE_INVALID, STALE_DNS_ADDRESS
 from ekshealth.eks.addons import ADDON_NAMESPACE

@@ -9,7 +9,7 @@ from ekshealth.checks.dns.addresses import Addresses
 from ekshealth.checks.dns.defaults import future_nodes
 from ekshealth.checks.dns.lookups import Lookups
 from ekshealth.checks.dns.mismatch import Resolvers
-from ekshealth.checks.dns.survey import Group, Survey, configured_by_aws, under_way
+from ekshealth.checks.dns.survey import Group, Survey, configured_by_aws, excused_resolvers, under_way
 from ekshealth.checks.faults import Fault, Outcome, Sound
 from ekshealth.checks.proposals import Proposal
 from ekshealth.checks.scan import Scan
@@ -40,13 +40,14 @@ def node_resolvers(scan: Scan) -> Iterator[Outcome]:
 
 
 def _survey(addresses: Addresses, resolvers: Resolvers) -> list[Group]:
-    scan, survey = addresses.scan, Survey(addresses.scan)
+    scan = addresses.scan
     if any(node.compute_type == "fargate" for node in scan.all(NODES)):
         scan.skip("The resolver of Fargate nodes", "AWS sets it, and no probe pod can be placed there")
     by_group = scan.snapshot.nodes_by_group
     members = {name: nodes for name, nodes in by_group.items() if not all(map(configured_by_aws, nodes))}
     if not members:
         return []
+    survey = Survey(scan, excused_resolvers(addresses) if scan.spec.dns.allowed else frozenset())
     survey.require_a_source()
     if not addresses.current:
         scan.skip(scan.title, f"{addresses.service_ref} has no address to compare them with")

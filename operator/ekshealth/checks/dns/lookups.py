@@ -7,12 +7,14 @@ from functools import cached_property
 from ekshealth.api.status import Severity
 from ekshealth.checks.dns.addresses import Addresses
 from ekshealth.checks.dns.mismatch import SETTLING, affected_in, sampled
-from ekshealth.checks.dns.servers import COREDNS, agent_ref, dns_servers, nodes_with_ready, serving
-from ekshealth.checks.dns.survey import Group, Reading, group_ref
+from ekshealth.checks.dns.servers import dns_servers, nodes_with_ready, serving
+from ekshealth.checks.dns.survey import Group, Reading, excused_resolvers, just_joined
 from ekshealth.checks.faults import Fault
+from ekshealth.checks.refs import COREDNS, KUBE_PROXY, group_ref
 from ekshealth.codes.dns import DNS_PROBE_FAILED
 from ekshealth.eks.probe_report import ANSWERED, SILENT, Lookup
 from ekshealth.eks.resolvers import canonical
+from ekshealth.observe.kube.probe_policies import PolicyAgainstProbes
 from ekshealth.observe.kube.probes import SOURCE
 from ekshealth.observe.questions import Unread, Why
 from ekshealth.text import listed, one_line
@@ -29,11 +31,9 @@ class Lookups:
     addresses: Addresses
 
     def failures(self, reading: Reading) -> list[Lookup]:
-        """A resolver in dns.allowed need not know the cluster's names."""
         lookups = reading.probe.report.lookups if reading.probe else ()
-        others = set(self.addresses.scan.spec.dns.allowed) - set(self.addresses.current)
-        judged = set(reading.resolvers) - others
-        return [one for one in lookups if canonical(one.resolver) in judged and not one.udp == one.tcp == ANSWERED]
+        judged = set(reading.resolvers) - excused_resolvers(self.addresses)
+        return [one for one in lookups if canonical(one.resolver) in judged and not one.answered]
 
     @cached_property
     def _served_since(self) -> datetime | None:
@@ -49,28 +49,45 @@ class Lookups:
         """Not while the node is starting, nor if the probe is from before CoreDNS came back."""
         assert reading.probe
         scan, readiness = self.addresses.scan, reading.node.readiness
-        moments = [self._served_since and self._served_since + SETTLING]
+        # Every restart of CoreDNS moves this, and should not make a standing finding come and go.
+        moments = [self._served_since + SETTLING] if self._served_since and not self._reported(reading) else []
         if readiness and readiness.last_transition_time:
             moments.append(readiness.last_transition_time + scan.spec.grace)
-        return all(reading.probe.time >= moment for moment in moments if moment)
+        return all(reading.probe.time >= moment for moment in moments)
+
+    def _reported(self, reading: Reading) -> bool:
+        earlier = (one for one in self.addresses.scan.previous.findings if one.code == DNS_PROBE_FAILED.name)
+        return any(one.affected and reading.node.name in one.affected.sample for one in earlier)
+
+    def _rule_out_own_policy(self) -> None:
+        """Raises Unread if the silence says nothing about other namespaces."""
+        try:
+            policy = self.addresses.scan.ask(PolicyAgainstProbes())
+        except Unread as error:
+            if error.why is Why.PENDING:
+                raise
+            return
+        if policy:
+            raise Unread(SOURCE, f"NetworkPolicy {policy} keeps probe pods from port 53: allow them DNS", Why.OFF)
 
     def fault(self, group: Group, readings: list[Reading]) -> Fault | None:
         failing = [reading for reading in readings if self.failures(reading)]
         faulty = sorted(filter(self._conclusive, failing), key=lambda reading: reading.node.name)
         if failing and not faulty and len(failing) == len(readings):
-            raise Unread(
-                SOURCE, "a look-up failed while the node or CoreDNS was starting, and is being repeated", Why.PENDING
-            )
+            why = Why.OFF if just_joined(self.addresses.scan, (one.node for one in failing)) else Why.PENDING
+            raise Unread(SOURCE, "a look-up failed while the node or CoreDNS was starting, and is being repeated", why)
         if not faulty:
             return None
         reports = [reading.probe.report for reading in faulty if reading.probe]
         failures = [(reading.node, lookup) for reading in faulty for lookup in self.failures(reading)]
         broken = any(all(lookup.udp != ANSWERED for lookup in report.lookups) for report in reports)
         replied = any(result not in (ANSWERED, SILENT) for _, one in failures for result in (one.udp, one.tcp))
+        if broken and not replied:
+            self._rule_out_own_policy()
         how = "" if any(lookup.udp != ANSWERED for _, lookup in failures) else " over TCP, which large answers need"
         resolvers = listed(sorted({lookup.resolver for _, lookup in failures}))
-        proxied = nodes_with_ready(self.addresses.scan, "kube-proxy")
-        unproxied = [agent_ref("kube-proxy")] if any(node.name not in proxied for node, _ in failures) else []
+        proxied = nodes_with_ready(self.addresses.scan, KUBE_PROXY)
+        unproxied = [KUBE_PROXY] if any(node.name not in proxied for node, _ in failures) else []
         caches = (self.addresses.cache_on(canonical(lookup.resolver) or "") for _, lookup in failures)
         cached = dict.fromkeys(cache.workload.ref for cache in caches if cache)
         return Fault(

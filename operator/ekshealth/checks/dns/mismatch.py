@@ -10,9 +10,10 @@ from ekshealth.api.status import Affected, ObjectRef, Severity
 from ekshealth.checks.dns.addresses import Addresses
 from ekshealth.checks.dns.bootstrappers import how_to_set
 from ekshealth.checks.dns.caches import Cache
-from ekshealth.checks.dns.survey import Group, Reading, group_ref
+from ekshealth.checks.dns.survey import Group, Reading
 from ekshealth.checks.faults import Fault
 from ekshealth.checks.proposals import Proposal
+from ekshealth.checks.refs import group_ref
 from ekshealth.codes.dns import NODE_DNS_MISMATCH
 from ekshealth.eks.probe_report import ANSWERED
 from ekshealth.eks.resolvers import canonical

@@ -6,9 +6,10 @@ from contextlib import suppress
 from datetime import datetime
 
 from ekshealth.api.status import ObjectRef, Severity
-from ekshealth.checks.dns.addresses import Addresses, selects
-from ekshealth.checks.dns.servers import COREDNS, agent_ref, dns_servers, nodes_with_ready, only_auto_mode, serving
+from ekshealth.checks.dns.addresses import Addresses, selects, serves_dns
+from ekshealth.checks.dns.servers import dns_servers, nodes_with_ready, only_auto_mode, serving
 from ekshealth.checks.faults import Fault, Outcome, Sound
+from ekshealth.checks.refs import AWS_NODE, COREDNS, KUBE_PROXY
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.dns import COREDNS_UNAVAILABLE, DNS_SERVICE_MISSING
 from ekshealth.observe.kinds import DEPLOYMENTS, NODES, PODS
@@ -47,7 +48,7 @@ def _without_service(addresses: Addresses, servers: list[Workload]) -> Iterator[
     scan = addresses.scan
     former = scan.previous.cluster.former_dns_addresses
     if not (servers or former):
-        scan.skip(scan.title, f"there is neither CoreDNS nor {addresses.service_ref}; dns.service can name another")
+        yield from _never_installed(addresses)
         return
     address = former[-1] if former else addresses.conventional
     yield Fault(
@@ -60,6 +61,29 @@ def _without_service(addresses: Addresses, servers: list[Workload]) -> Iterator[
             "If cluster DNS has another Service, name that in dns.service."
         ),
         evidence=tuple(f"{server.ref} exists" for server in servers),
+        breaks=(addresses.service_ref,),
+    )
+
+
+def _never_installed(addresses: Addresses) -> Iterator[Fault]:
+    """As in a cluster made without the default add-ons, or an Auto Mode cluster that was given other nodes."""
+    scan, absent = addresses.scan, f"neither CoreDNS nor {addresses.service_ref}"
+    may_be_served = addresses.caches or scan.spec.dns.allowed or any(map(serves_dns, addresses.holders.values()))
+    nodes = scan.all(NODES) if addresses.range_start and not may_be_served else ()
+    needy = [one for one in nodes if one.compute_type != "auto" and one.ready]
+    if not any(scan.outlasted(node.metadata.creation_timestamp, 2 * scan.spec.grace) for node in needy):
+        scan.skip(scan.title, f"there is {absent}; dns.service can name another")
+        return
+    cluster = ("--cluster-name", scan.spec.cluster.name or "CLUSTER")
+    yield Fault(
+        DNS_SERVICE_MISSING,
+        Severity.CRITICAL,
+        addresses.service_ref,
+        f"There is {absent}, so pods on {counted(len(needy), 'node')} have no cluster DNS.",
+        hint="Install CoreDNS: only Auto Mode nodes run their own. If the nodes use another resolver, add it to "
+        f"dns.allowed.\n{command('aws', 'eks', 'create-addon', *cluster, '--addon-name', 'coredns')}",
+        evidence=("no Service has port 53, and there is no node-local cache",),
+        affected=scan.affected_nodes(needy),
         breaks=(addresses.service_ref,),
     )
 
@@ -134,7 +158,7 @@ def _scaled_to_zero(server: Workload) -> Fault:
 def _unready_since(scan: Scan, pod: Pod) -> datetime | None:
     node = scan.node_of(pod)
     if pod.ready and node:
-        return node.metadata.deletion_timestamp or (node.readiness.last_transition_time if node.readiness else None)
+        return node.readiness.last_transition_time if node.readiness else None
     return pod.since
 
 
@@ -163,12 +187,12 @@ def _state(scan: Scan, pod: Pod) -> str:
 
 def _failing_agents(scan: Scan, stuck: Sequence[Pod]) -> Iterator[ObjectRef]:
     """The node agents whose outage would keep these pods down."""
-    networked, proxied = nodes_with_ready(scan, "aws-node"), nodes_with_ready(scan, "kube-proxy")
+    networked, proxied = nodes_with_ready(scan, AWS_NODE), nodes_with_ready(scan, KUBE_PROXY)
     if any(_lacks_network(scan, pod, networked) for pod in stuck):
-        yield agent_ref("aws-node")
+        yield AWS_NODE
     # CoreDNS reaches the API server through a Service, and is not Ready until it has.
     if any(pod.node not in proxied and any(status.has_run for status in pod.statuses) for pod in stuck):
-        yield agent_ref("kube-proxy")
+        yield KUBE_PROXY
 
 
 def _lacks_network(scan: Scan, pod: Pod, networked: set[str]) -> bool:

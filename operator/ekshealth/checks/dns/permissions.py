@@ -4,8 +4,9 @@ import json
 import re
 from collections.abc import Iterator
 
-from ekshealth.checks.dns.servers import COREDNS, only_auto_mode
+from ekshealth.checks.dns.servers import only_auto_mode
 from ekshealth.checks.faults import Fault
+from ekshealth.checks.refs import COREDNS
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.dns import COREDNS_PERMISSION_DENIED
 from ekshealth.eks.images import parse_image

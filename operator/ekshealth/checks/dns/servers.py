@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from ekshealth.api.status import ObjectRef
 from ekshealth.checks.dns.addresses import Addresses, selects
+from ekshealth.checks.refs import COREDNS
 from ekshealth.checks.scan import Scan
 from ekshealth.eks.addons import ADDON_NAMESPACE
 from ekshealth.observe.aws.eks import DescribeCluster
@@ -12,8 +13,6 @@ from ekshealth.observe.kinds import DAEMON_SETS, DEPLOYMENTS, NODES
 from ekshealth.observe.questions import Unread
 from ekshealth.observe.records.pods import Pod
 from ekshealth.observe.records.workloads import Workload
-
-COREDNS = ObjectRef(kind="Deployment", namespace=ADDON_NAMESPACE, name="coredns")
 
 
 def only_auto_mode(scan: Scan) -> bool:
@@ -39,15 +38,12 @@ def dns_servers(addresses: Addresses) -> list[Workload]:
 
 
 def serving(scan: Scan, pod: Pod) -> bool:
+    """A node that is being deleted still serves: Karpenter evicts CoreDNS last, and a drain can take hours."""
     node = scan.node_of(pod)
-    return pod.active and pod.ready and not (node and node.gone)
+    return pod.active and pod.ready and not (node and node.readiness and node.readiness.status == "Unknown")
 
 
-def agent_ref(name: str) -> ObjectRef:
-    return ObjectRef(kind="DaemonSet", namespace=ADDON_NAMESPACE, name=name)
-
-
-def nodes_with_ready(scan: Scan, agent: str) -> set[str]:
+def nodes_with_ready(scan: Scan, agent: ObjectRef) -> set[str]:
     """The nodes on which a DaemonSet of kube-system has a Ready pod."""
-    pods = scan.snapshot.pods_by_workload.get(("DaemonSet", ADDON_NAMESPACE, agent), ())
+    pods = scan.snapshot.pods_by_workload.get((agent.kind, ADDON_NAMESPACE, agent.name), ())
     return {pod.node for pod in pods if pod.ready}

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
 
-from ekshealth.api.status import Family, ObjectRef
+from ekshealth.api.status import Family
+from ekshealth.checks.dns.addresses import Addresses
+from ekshealth.checks.dns.bootstrappers import POOL_LABEL
 from ekshealth.checks.scan import Scan
 from ekshealth.eks.resolvers import canonical
 from ekshealth.observe.kube.probes import SOURCE, Probed, ProbeNode, WhyNoProbes
@@ -14,6 +16,7 @@ from ekshealth.observe.questions import NOT_YET_READ, Unread, Why
 from ekshealth.observe.records.cluster import Node
 
 _SPARE_NODES = 1
+_DRAIN_TAINTS = ("karpenter.sh/disrupt", "ToBeDeletedByClusterAutoscaler", "aws-node-termination-handler/")
 
 
 def under_way(why: Why, reason: str) -> bool:
@@ -21,8 +24,20 @@ def under_way(why: Why, reason: str) -> bool:
     return why is Why.PENDING or reason == NOT_YET_READ
 
 
-def group_ref(group: str) -> ObjectRef:
-    return ObjectRef(kind="NodeGroup", name=group)
+def _draining(node: Node) -> bool:
+    return node.spec.unschedulable or any(taint.key.startswith(_DRAIN_TAINTS) for taint in node.spec.taints)
+
+
+def just_joined(scan: Scan, nodes: Iterable[Node]) -> bool:
+    """Whether these are new nodes in a cluster whose DNS was sound. A scale-up should not turn that Unknown."""
+    was_sound = any(one.type == Family.DNS.condition and one.status == "True" for one in scan.previous.conditions)
+    ready_since = (node.readiness.last_transition_time if node.readiness else None for node in nodes)
+    return was_sound and all(since and not scan.outlasted(since, 2 * scan.spec.grace) for since in ready_since)
+
+
+def excused_resolvers(addresses: Addresses) -> frozenset[str]:
+    """Those in dns.allowed, which need not know the cluster's names."""
+    return frozenset(addresses.scan.spec.dns.allowed) - set(addresses.current)
 
 
 def configured_by_aws(node: Node) -> bool:
@@ -63,6 +78,7 @@ class Group:
 @dataclass
 class Survey:
     scan: Scan
+    excused: frozenset[str]
 
     @cached_property
     def no_configz(self) -> Unread | None:
@@ -87,10 +103,12 @@ class Survey:
         group = Group(name, nodes)
         if not nodes:
             return group
-        newest = next((node for node in reversed(nodes[1:]) if self._settled(node)), nodes[0])
-        self.read(group, [nodes[0], newest, *self._last_reported(group)])
+        # On a node that is being drained a probe can fail because the node's agents have gone.
+        staying = [node for node in nodes if not _draining(node)] or nodes
+        newest = next((node for node in reversed(staying[1:]) if self._settled(node)), staying[0])
+        self.read(group, [staying[0], newest, *self._last_reported(group)])
         # The oldest nodes are often full, and have no room for a probe.
-        for spare in [node for node in reversed(nodes) if node.name not in group.tried][:_SPARE_NODES]:
+        for spare in [node for node in reversed(staying) if node.name not in group.tried][:_SPARE_NODES]:
             waiting = any(under_way(error.why, error.reason) for error in group.errors.values())
             if group.tried == group.errors.keys() and not waiting:
                 self.read(group, [spare])
@@ -110,7 +128,7 @@ class Survey:
                 group.errors[node.name] = error
         if not (self.no_probes or node.is_windows):
             try:
-                probed = self.scan.ask(ProbeNode(node.name, node.uid))
+                probed = self.scan.ask(ProbeNode(node.name, node.uid, POOL_LABEL in node.labels, self.excused))
                 group.errors.pop(node.name, None)  # it shows all that configz would have
             except Unread as error:
                 group.errors[node.name] = error
@@ -146,6 +164,8 @@ class Survey:
             failed = [error for error in group.errors.values() if not under_way(error.why, error.reason)]
             if not group.nodes:
                 self.scan.skip(what, "it has no Ready node that a probe pod or configz can show")
+            elif not whole and just_joined(self.scan, group.nodes):
+                self.scan.skip(what, "its nodes have just joined, and are being read")
             elif not whole:
                 self._note(what, (failed or list(group.errors.values()))[0])
             elif failed:

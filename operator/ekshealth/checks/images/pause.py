@@ -8,7 +8,7 @@ from datetime import timedelta
 from ekshealth.api.status import ObjectRef, Severity
 from ekshealth.checks.faults import Fault
 from ekshealth.checks.images.failures import is_foreign, read_message, stuck_pods
-from ekshealth.checks.nodes.common import group_ref
+from ekshealth.checks.refs import group_ref
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.images import SANDBOX_IMAGE_MISSING
 from ekshealth.eks.pulls import PullCause, image_in

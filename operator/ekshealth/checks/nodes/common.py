@@ -28,10 +28,6 @@ def control_plane(scan: Scan, seen: Minor | None = None) -> Minor:
         raise
 
 
-def group_ref(name: str) -> ObjectRef:
-    return ObjectRef(kind="NodeGroup", name=name)
-
-
 def upgrade_ref(group: str) -> ObjectRef:
     """Links a family that has ended to the skew that comes of it, and to no other fault of the group."""
     return ObjectRef(kind="NodeGroupUpgrade", name=group)

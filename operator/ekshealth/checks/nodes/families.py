@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from ekshealth.api.status import ObjectRef, Severity
 from ekshealth.checks.faults import Fault
-from ekshealth.checks.nodes.common import control_plane, group_ref, live_groups, managed_groups, upgrade_ref
+from ekshealth.checks.nodes.common import control_plane, live_groups, managed_groups, upgrade_ref
+from ekshealth.checks.refs import group_ref
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.nodes import AMI_FAMILY_UNSUPPORTED
 from ekshealth.eks.amis import AMI_TYPES, LAST_AL2_VERSION, AmiType, Family, family_of

@@ -2,24 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 
-from ekshealth.api.status import ObjectRef, Severity
+from ekshealth.api.status import Severity
 from ekshealth.checks.faults import Fault, Sound
-from ekshealth.checks.nodes.common import eks_command, group_ref, live_groups, managed_groups
+from ekshealth.checks.nodes.common import eks_command, live_groups, managed_groups
+from ekshealth.checks.refs import AWS_NODE, group_ref
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.nodes import NODE_GROUP_UNHEALTHY
-from ekshealth.eks.addons import ADDON_NAMESPACE
 from ekshealth.observe.aws.eks import HealthIssue, NodeGroup
 from ekshealth.observe.records.cluster import Node
 from ekshealth.text import counted, listed, one_line
 
 _NOT_JOINED = "NodeCreationFailure"
+_NOT_LAUNCHED = "AsgInstanceLaunchFailures"
 _DELETED = "Something that the group was made with has been deleted: restore it, or replace the group."
 
 # The issues that keep nodes from launching or joining. Any other, a new one included, is a Warning.
 _BLOCKING = {
     "AccessDenied": "EKS cannot act in the cluster for this group: restore the node role's access entry.",
     "AmiIdNotFound": "Point the launch template at an AMI that exists; `ekshealth ami` prints the current one.",
-    "AsgInstanceLaunchFailures": "The Auto Scaling group's activity history says why instances do not launch.",
+    _NOT_LAUNCHED: "The Auto Scaling group's activity history says why instances do not launch.",
     "ClusterUnreachable": "EKS cannot reach the API server: check the cluster's own health, and its KMS key.",
     "Ec2InstanceTypeDoesNotExist": "Replace the group with one whose instance types this region has.",
     "Ec2SubnetInvalidConfiguration": "Nodes in a public subnet need a public address: set MapPublicIpOnLaunch.",
@@ -58,7 +59,9 @@ def unhealthy_groups(scan: Scan) -> Iterator[Fault | Sound]:
 def _fault(scan: Scan, group: NodeGroup, nodes: Sequence[Node]) -> Fault:
     codes = sorted({issue.code for issue in group.issues})
     advice = list(dict.fromkeys(_BLOCKING[code] for code in codes if code in _BLOCKING))
-    blocking = bool(advice) or group.status == "CREATE_FAILED"
+    # The issue can linger after a shortage of one instance type, as Spot often has, though others took its place.
+    made_up_for = codes == [_NOT_LAUNCHED] and 0 < group.desired_size <= sum(node.ready for node in nodes)
+    blocking = (bool(advice) and not made_up_for) or group.status == "CREATE_FAILED"
     if _NOT_JOINED in codes and not nodes and group.ami_type.startswith(("AL2023", "CUSTOM")):
         advice.insert(0, _USER_DATA)
     # EKS also says that nodes "failed to join" when they did, and stay NotReady for want of a CNI.
@@ -75,7 +78,7 @@ def _fault(scan: Scan, group: NodeGroup, nodes: Sequence[Node]) -> Fault:
             f"amiType {group.ami_type}; {counted(len(nodes), 'node')} seen, of {group.desired_size} desired",
         ),
         affected=scan.affected_nodes(nodes),
-        follows=(ObjectRef(kind="DaemonSet", namespace=ADDON_NAMESPACE, name="aws-node"),) if awaits_cni else (),
+        follows=(AWS_NODE,) if awaits_cni else (),
     )
 
 

@@ -6,8 +6,9 @@ from contextlib import suppress
 
 from ekshealth.api.status import Severity
 from ekshealth.checks.faults import Fault, Sound
-from ekshealth.checks.nodes.common import control_plane, eks_command, group_ref, live_groups, upgrade_ref
+from ekshealth.checks.nodes.common import control_plane, eks_command, live_groups, upgrade_ref
 from ekshealth.checks.owners import at_the_source
+from ekshealth.checks.refs import group_ref
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.nodes import VERSION_SKEW
 from ekshealth.eks.versions import Minor, Skew, allowed_lag, judge_skew, minor_of_image, parse_minor

@@ -3,13 +3,14 @@
 import logging
 import secrets
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
 from typing import Any
 
 from ekshealth.api import GROUP
-from ekshealth.eks.probe_report import ANSWERED, ProbeReport
+from ekshealth.eks.probe_report import ProbeReport
+from ekshealth.eks.resolvers import canonical
 from ekshealth.observe.kinds import PODS, Kind
 from ekshealth.observe.kube.client import Kube, KubeError
 from ekshealth.observe.kube.lookups import may_i
@@ -25,8 +26,10 @@ SOURCE = "kubernetes:probes"
 PROBE_LABELS = {"app.kubernetes.io/name": "ekshealth-probe", f"{GROUP}/probe": "dns"}
 # Long enough for a node to pull the image for the first time.
 DEADLINE_SECONDS = 90
-RETRY_SECONDS = 20.0
+RETRY_SECONDS = (20.0, 20.0, 40.0, 60.0, 120.0)
 REPEAT_SECONDS = 600.0
+# Each pod that comes or goes restarts the consolidateAfter timer of a Karpenter node.
+RARE_REPEAT_SECONDS = 6 * 3600.0
 
 _NOT_INSTALLED = "probe pods take an operator that is installed with rbac.probePods"
 _CONTAINER = "probe"
@@ -42,7 +45,7 @@ class Probed:
 
     @property
     def all_answered(self) -> bool:
-        return all(lookup.udp == lookup.tcp == ANSWERED for lookup in self.report.lookups)
+        return all(lookup.answered for lookup in self.report.lookups)
 
 
 @dataclass(frozen=True)
@@ -73,12 +76,23 @@ class ProbeNode(Question[Probed]):
     node: str
     uid: str
     """A later node can have the same name."""
+    rarely: bool = False
+    excused: frozenset[str] = frozenset()
+    """Resolvers that need not know the cluster's names."""
+    _failures: list[float] = field(default_factory=list, compare=False, repr=False)
+    """The delays since the last good answer. The instance that was asked first is the one that is kept and repeated."""
 
     def off(self, sources: Sources) -> str | None:
         return None if sources.installation else _NOT_INSTALLED
 
     def lifetime(self, answer: Probed) -> float:
-        return REPEAT_SECONDS if answer.all_answered else RETRY_SECONDS
+        judged = (one for one in answer.report.lookups if canonical(one.resolver) not in self.excused)
+        if all(one.answered for one in judged):
+            self._failures.clear()
+            return RARE_REPEAT_SECONDS if self.rarely else REPEAT_SECONDS
+        if len(self._failures) < len(RETRY_SECONDS):
+            self._failures.append(RETRY_SECONDS[len(self._failures)])
+        return self._failures[-1]
 
     def fetch(self, sources: Sources) -> Probed:
         assert sources.installation
@@ -106,7 +120,8 @@ def probe_pod(installation: Installation, node: str) -> Document:
         "imagePullPolicy": "IfNotPresent",
         "args": ["probe", f"--report={_REPORT_FILE}"],
         "terminationMessagePath": _REPORT_FILE,
-        "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "128Mi"}},
+        # A quota refuses a pod that leaves out any amount that it counts.
+        "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "128Mi"}},
         "securityContext": {
             "allowPrivilegeEscalation": False,
             "readOnlyRootFilesystem": True,
@@ -119,8 +134,9 @@ def probe_pod(installation: Installation, node: str) -> Document:
         "metadata": {
             "name": f"ekshealth-probe-{secrets.token_hex(5)}",
             "namespace": installation.namespace,
-            "labels": PROBE_LABELS | {"sidecar.istio.io/inject": "false"},
-            "annotations": {"linkerd.io/inject": "disabled"},
+            # A mesh would answer the look-up itself, and a pod with no controller would keep its node from scaling in.
+            "labels": PROBE_LABELS | {"sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none"},
+            "annotations": {"linkerd.io/inject": "disabled", "cluster-autoscaler.kubernetes.io/safe-to-evict": "true"},
         },
         "spec": {
             "nodeName": node,

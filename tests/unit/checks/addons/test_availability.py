@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from ekshealth.api.status import Family
+from ekshealth.api.status import Family, Finding, Status
 from ekshealth.observe.kinds import PODS
 from ekshealth.observe.questions import Why
 from tests.support.addons import CREATING, AddonWorld, crashed, summary
@@ -141,3 +141,29 @@ def test_a_crash_loop_that_the_kubelet_shows_as_an_ended_container(world, restar
     status["conditions"][0]["lastTransitionTime"] = ago(seconds=seconds)
     status["containerStatuses"][0] |= {"restartCount": restarts, "state": {"terminated": {"exitCode": 1}}}
     assert [fault.evidence for fault in world.found()] == [("1 pod: container kube-proxy keeps crashing",)] * findings
+
+
+def test_a_reported_crash_loop_reads_the_same_through_a_turn_and_ends_once_the_pod_stays_up(world):
+    world.worker("b", proxy={"waiting": {"kube-proxy": ("CrashLoopBackOff", "back-off 2m40s restarting")}})
+    [fault] = world.found()
+    fields = {"code": fault.code.name, "family": Family.ADDONS, "severity": fault.severity, "message": "", "since": NOW}
+    previous = Status(findings=[Finding(**fields, object=fault.object)])
+    status = world.pod_on(world.proxy, "b")["status"]
+    for state, ready in (({"terminated": {"exitCode": 1}}, False), ({"running": {}}, True)):
+        status["containerStatuses"][0] |= {"state": state, "ready": ready}
+        status["conditions"][0] |= {"status": str(ready), "lastTransitionTime": ago(seconds=2)}
+        [again] = world.found(previous=previous)
+        assert (again.message, again.evidence, again.hint) == (fault.message, fault.evidence, fault.hint)
+        assert world.found() == []
+    assert world.found(previous=previous, now=NOW + timedelta(seconds=30)) == []
+
+
+def test_n08_a_daemon_set_that_tolerates_everything_is_not_missed_on_fargate_or_windows(world):
+    cache = world.daemon_set("node-local-dns")
+    world.node("fargate", group=None, labels={"eks.amazonaws.com/compute-type": "fargate"})
+    world.node("windows", labels={"kubernetes.io/os": "windows"})
+    world.run(cache, "sound", "")
+    world.run(cache, "windows", waiting={"main": CREATING})
+    assert world.found() == []
+    world.run(cache, "")
+    assert [summary(fault) for fault in world.found()] == [("AddonUnavailable", "Critical", "node-local-dns")]
