@@ -108,13 +108,10 @@ def _cure(role_arn: str, layer: Layer, refused: list[Decision], managed_policy: 
             ],
         )
     if layer is Layer.BOUNDARY:
-        query = ("--query", "Role.PermissionsBoundary.PermissionsBoundaryArn", "--output", "text")
-        boundary = command("aws", "iam", "get-role", "--role-name", name, *query)
-        update = "aws iam create-policy-version --set-as-default --policy-document file://edited-boundary.json"
         return (
             f"{change} in the permissions boundary of role {name}: no attached policy can overcome a boundary. "
-            "Other roles may share it, so edit a copy of its current document.",
-            [boundary, f'{update} --policy-arn "$({boundary})"'],
+            "Other roles may share it. Fetch it, save your change as edited-boundary.json, and publish that.",
+            _boundary_commands(name),
         )
     advice, commands = [], []
     if denied := [decision.action for decision in refused if decision.explicit]:
@@ -128,8 +125,23 @@ def _cure(role_arn: str, layer: Layer, refused: list[Decision], managed_policy: 
     return " ".join(advice), commands
 
 
-def _evidence(role_arn: str, refused: Iterable[Decision]) -> tuple[str, ...]:
-    """One line for the actions that share an answer."""
+def _boundary_commands(name: str) -> list[str]:
+    query = ("--query", "Role.PermissionsBoundary.PermissionsBoundaryArn", "--output", "text")
+    policy = '--policy-arn "$boundary"'
+    return [
+        f"boundary=$({command('aws', 'iam', 'get-role', '--role-name', name, *query)})",
+        f"version=$(aws iam get-policy {policy} --query Policy.DefaultVersionId --output text)",
+        f'aws iam get-policy-version {policy} --version-id "$version" --query PolicyVersion.Document --output json',
+        f"aws iam create-policy-version {policy} --set-as-default --policy-document file://edited-boundary.json",
+    ]
+
+
+def _evidence(role_arn: str, refused: Sequence[Decision]) -> tuple[str, ...]:
+    """One line for the actions that share an answer. They are named only if the summary does not say it all."""
+    if len({(d.refused_by, d.also_refused_by, d.explicit) for d in refused}) == 1 and all(
+        decision.certainly_refused for decision in refused
+    ):
+        return (f"IAM's simulator, for {role_arn}: {'a Deny applies' if refused[0].explicit else 'no Allow applies'}",)
     by_answer = defaultdict(list)
     for decision in refused:
         layers = listed(filter(None, (decision.refused_by, decision.also_refused_by)))

@@ -48,7 +48,12 @@ def test_a_refusal_that_hangs_on_an_unknown_condition_is_not_certain():
 
 def test_actions_with_one_answer_share_a_line_of_evidence():
     refusal = word_refusal(ROLE, [Decision("ecr:A", Layer.POLICY), Decision("ecr:B", Layer.POLICY)], "PullOnly")
-    assert refusal.evidence == (f"IAM's simulator, for {ROLE}: ecr:A and ecr:B are not allowed by its policies",)
+    assert refusal.evidence == (f"IAM's simulator, for {ROLE}: no Allow applies",)
+    mixed = [Decision("ecr:A", Layer.POLICY), Decision("ecr:B", Layer.POLICY), Decision("ecr:C", Layer.SCP, True)]
+    assert [line.partition(": ")[2] for line in word_refusal(ROLE, mixed).evidence] == [
+        "ecr:A and ecr:B are not allowed by its policies",
+        "ecr:C is denied explicitly by a service control policy",
+    ]
 
 
 def test_the_boundary_and_the_scp_are_never_published_from_one_file():

@@ -57,7 +57,8 @@ def test_n16_what_manages_ci_jobs_is_not_restarted_unasked(labels):
     world, workload = app()
     template_of(workload)["metadata"]["labels"] |= labels
     world.run(workload, "a")
-    assert "CI jobs" in repairs(world)[0].unverified
+    [fault] = world.identity()
+    assert "CI jobs" in fault.proposal.unverified and "CI jobs" in fault.hint
 
 
 def test_keys_that_another_webhook_adds_are_not_cured_by_a_restart():

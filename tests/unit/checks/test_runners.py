@@ -129,6 +129,7 @@ def test_what_the_node_allows_is_added_even_if_aws_answers_after_the_job_is_gone
     world.answers[DescribeInstance] = TWO_HOPS
     status = world.report(SPEC, status)
     assert "gets the node's role" in status.findings[0].evidence[-1]
+    assert len(status.findings[0].evidence) == 2, "the answer takes the place of the general remark"
     assert world.report(SPEC, status).findings == status.findings
 
 

@@ -16,6 +16,9 @@ from ekshealth.codes.identity import NODE_ROLE_EXPOSED
 from ekshealth.observe.aws.instances import Instance
 from ekshealth.observe.questions import Unread, Why
 
+FALLS_BACK = "without a role, AWS clients ask the instance metadata service for the node's"
+"""Stands in for what AWS has not told."""
+
 # lastSeen moves in steps of this size, so that a busy runner does not rewrite the status with every job.
 _STEP = timedelta(hours=1)
 
@@ -51,12 +54,13 @@ def _fallback(scan: Scan, group: str) -> str | None:
     return f"in node group {group} a pod without a role gets {outcome} ({_options(instance)})"
 
 
-def with_fallback(scan: Scan, fault: Fault) -> Fault:
-    """Adds what its pods get instead of their role, where AWS tells. The verdict does not depend on it."""
+def with_fallback(scan: Scan, fault: Fault, host_network: bool = False) -> Fault:
+    """Adds what its pods get instead of their role. The verdict does not depend on it."""
+    lines = ["on the host network a pod without a role gets the node's role"] if host_network else []
     with suppress(Unread):
-        lines = [_fallback(scan, group) for group in (fault.affected.node_groups[:3] if fault.affected else ())]
-        return replace(fault, evidence=(*fault.evidence, *filter(None, lines)))
-    return fault
+        groups = fault.affected.node_groups[:3] if fault.affected else ()
+        lines = lines or [line for group in groups if (line := _fallback(scan, group))]
+    return replace(fault, evidence=(*(line for line in fault.evidence if line != FALLS_BACK), *(lines or [FALLS_BACK])))
 
 
 def exposed_node_roles(scan: Scan, jobs: Sequence[Job]) -> Iterator[Fault]:

@@ -95,7 +95,7 @@ def restart(scan: Scan, stale: Stale, failing: bool, has_a_role: bool) -> tuple[
     if restored and failing and latest <= restored.time + WEBHOOK_LAG:
         return roll(Action.RESTORE_ROLE_ANNOTATION, restored.time, waiting), hint
     doubt = None if waiting else _doubt(scan, stale, workload, has_a_role)
-    return roll(Action.RESTART_WORKLOAD, latest, waiting, doubt), hint
+    return roll(Action.RESTART_WORKLOAD, latest, waiting, doubt), f"{hint} Take care: {doubt}." if doubt else hint
 
 
 def _without_agent(scan: Scan, stale: Stale) -> str | None:

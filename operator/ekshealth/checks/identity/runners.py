@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from datetime import datetime
 
 from ekshealth.api.spec import Runner
 from ekshealth.api.status import Family, Finding, ObjectRef, SoundJob
 from ekshealth.checks.faults import Fault, Outcome, Sound
 from ekshealth.checks.identity.accounts import Accounts
-from ekshealth.checks.identity.exposure import with_fallback
+from ekshealth.checks.identity.exposure import FALLS_BACK, with_fallback
 from ekshealth.checks.identity.jobs import Job, Verdict, judge_job
 from ekshealth.checks.identity.roles import NOT_VERIFIED
 from ekshealth.checks.runners import MEMORY, declared_runners, is_on_a_runner, recalled, runner_name, runner_ref
@@ -17,8 +16,6 @@ from ekshealth.checks.scan import Scan
 from ekshealth.eks.runners import is_workflow_pod
 
 Judged = tuple[Job, Verdict]
-
-_FALLS_BACK = "without a role, AWS clients ask the instance metadata service for the node's"
 
 
 def judge_runners(accounts: Accounts, jobs: Sequence[Job], with_role: list[Job]) -> Iterator[Outcome]:
@@ -109,17 +106,13 @@ def _seen(scan: Scan, ref: ObjectRef, jobs: Sequence[Judged]) -> Fault:
         affected=scan.affected_pods(list({one.pod.name: one.pod for one, _ in jobs}.values())),
         last_seen=job.pod.created,
     )
-    if not verdict.falls_back:
-        return fault
-    if job.pod.spec.host_network:
-        return replace(fault, evidence=(*fault.evidence, "the job is on the host network, so it gets the node's role"))
-    return with_fallback(scan, replace(fault, evidence=(*fault.evidence, _FALLS_BACK)))
+    return with_fallback(scan, fault, job.pod.spec.host_network) if verdict.falls_back else fault
 
 
 def _remembered(scan: Scan, finding: Finding) -> Fault:
     fault = recalled(finding)
     # A short job is gone before AWS has said what its node allows.
-    return with_fallback(scan, fault) if fault.evidence[-1:] == (_FALLS_BACK,) else fault
+    return with_fallback(scan, fault) if FALLS_BACK in fault.evidence else fault
 
 
 def _without_faults(scan: Scan, runner: Runner, was_sound: bool, has_jobs: bool) -> Iterator[Sound]:

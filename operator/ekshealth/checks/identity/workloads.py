@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import timedelta
 
 from ekshealth.api.status import ObjectRef, Severity
@@ -170,9 +169,7 @@ def _fault(accounts: Accounts, key: ObjectKey, stale: Stale, defect: Defect, in_
     )
     if not defect.wiring.falls_back or not stale.pods:
         return fault
-    if stale.pods[0].spec.host_network:
-        return replace(fault, evidence=(*evidence, "its pods are on the host network, so they get the node's role"))
-    return with_fallback(scan, fault)
+    return with_fallback(scan, fault, stale.pods[0].spec.host_network)
 
 
 def _orphans(scan: Scan, pods: Sequence[Pod]) -> list[Pod]:
