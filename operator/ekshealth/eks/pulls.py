@@ -1,6 +1,7 @@
 """Why an image would not pull, from the words of the kubelet, containerd or Docker."""
 
 import re
+from collections.abc import Iterator
 from enum import StrEnum
 
 
@@ -84,8 +85,17 @@ _LONGEST_SUMMARY = 240
 
 def classify(message: str) -> PullCause:
     """The cause in a container's waiting message or a pod's Event. A bare back-off message has none: UNKNOWN."""
+    return next(_causes(message), PullCause.UNKNOWN)
+
+
+def beneath_sandbox(message: str) -> PullCause:
+    """Why the sandbox image could not be fetched."""
+    return next((cause for cause in _causes(message) if cause is not PullCause.SANDBOX_IMAGE), PullCause.UNKNOWN)
+
+
+def _causes(message: str) -> Iterator[PullCause]:
     prose = _without_names(_one_line(message))
-    return next((cause for cause, rule in _RULES if rule.search(prose)), PullCause.UNKNOWN)
+    return (cause for cause, rule in _RULES if rule.search(prose))
 
 
 def image_in(message: str) -> str | None:

@@ -296,12 +296,12 @@ PAUSE = (
 )
 
 
-def without_pause(waiting, **event):
+def without_pause(waiting, message=PAUSE, **event):
     world = World()
     world.node("a")
     for name in ("web", "api"):
         [pod] = world.run(world.workload("Deployment", name), "a", waiting=waiting)
-        world.event(pod, "FailedCreatePodSandBox", PAUSE, **event)
+        world.event(pod, "FailedCreatePodSandBox", message, **event)
     return world
 
 
@@ -309,6 +309,12 @@ def test_r09_a_lost_pause_image_is_one_node_fault_and_not_an_iam_one():
     [fault] = images(without_pause({"main": ("ContainerCreating", "")}))
     assert (fault.code.name, fault.severity, fault.affected.sample) == ("SandboxImageMissing", "Critical", ["a"])
     assert "eks/pause:3.5" in fault.message and fault.hint.endswith("kubectl cordon a")
+
+
+def test_r09_new_nodes_are_no_cure_for_a_pause_image_that_is_out_of_reach():
+    message = PAUSE.replace(NO_CREDENTIALS, "failed to do request: dial tcp 192.0.2.1:443: i/o timeout")
+    [fault] = images(without_pause({"main": ("ContainerCreating", "")}, message))
+    assert fault.code.name == "SandboxImageMissing" and "VPC endpoints" in fault.hint and "Replace" not in fault.hint
 
 
 def test_n17_a_sandbox_event_of_a_pod_that_then_ran_or_that_has_stopped_recurring():

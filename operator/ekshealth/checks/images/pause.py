@@ -11,7 +11,7 @@ from ekshealth.checks.images.failures import is_foreign, read_message, stuck_pod
 from ekshealth.checks.refs import group_ref
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.images import SANDBOX_IMAGE_MISSING
-from ekshealth.eks.pulls import PullCause, image_in
+from ekshealth.eks.pulls import PullCause, beneath_sandbox, image_in
 from ekshealth.observe.records.cluster import UNGROUPED, Event
 from ekshealth.observe.records.pods import Pod
 from ekshealth.observe.snapshot import ObjectKey
@@ -62,6 +62,11 @@ def _fault(scan: Scan, group: str, stuck: list[_Stuck]) -> Fault:
         "Replace the nodes with ones from a current AMI, which keeps the image from being collected. The container "
         "runtime fetches it without the kubelet's ECR credentials, so IAM is not the cause. Cordon them meanwhile:"
     )
+    if all(beneath_sandbox(message).unreachable for message in messages):
+        advice = (
+            "The nodes cannot reach the registry, and nor would new ones. Check their route and resolver; without a "
+            "NAT gateway they need VPC endpoints for ecr.api, ecr.dkr and S3. Cordon them meanwhile:"
+        )
     if any(is_foreign(scan, image) for image in images):
         advice = f"The runtime's sandbox_image names another region's registry: correct that first. {advice}"
     workloads = sorted({one.workload for one in stuck if one.workload})
