@@ -1,7 +1,7 @@
 """The half of a pass that writes. The operator and `ekshealth repair` differ only in where the status is stored."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from time import monotonic
 
 from ekshealth.api.resource import EKSHealth
 from ekshealth.api.status import Status
@@ -11,8 +11,8 @@ from ekshealth.observe.live import Observer
 from ekshealth.repair.apply import Applier
 from ekshealth.repair.assessment import Assessment
 
-# With thousands of repairs forbidden, the rest are asked about in later passes.
-_PERMISSION_ROUNDS = 20
+# Slow admission webhooks must not keep a pass from reporting. What is left over is planned again.
+_SECONDS_FOR_WRITES = 15.0
 
 
 def wants_to_write(assessment: Assessment) -> bool:
@@ -20,13 +20,14 @@ def wants_to_write(assessment: Assessment) -> bool:
 
 
 def with_permissions(assessment: Assessment, applier: Applier) -> Assessment:
-    """Plans again until every step is one that the caller is allowed to make."""
-    for _ in range(_PERMISSION_ROUNDS):
-        allowed = [step for step in assessment.plan.steps if applier.permitted(step[0])]
-        if len(allowed) == len(assessment.plan.steps):
-            return assessment
-        assessment = assessment.replanned(assessment.history, applier.refusals)
-    return replace(assessment, plan=replace(assessment.plan, steps=[]))
+    """Plans again if a step is not one that the caller is allowed to make."""
+    if all(applier.permitted(proposal) for proposal, _ in assessment.plan.steps):
+        return assessment
+    # Any of the others could take its turn or its budget.
+    for fault in assessment.faults:
+        if fault.proposal:
+            applier.permitted(fault.proposal)
+    return assessment.replanned(assessment.history, applier.refusals)
 
 
 def carry_out(assessment: Assessment, applier: Applier, record_first: Callable[[Assessment], None]) -> Assessment:
@@ -39,7 +40,8 @@ def carry_out(assessment: Assessment, applier: Applier, record_first: Callable[[
     steps, earlier = assessment.plan.steps, assessment.history
     record_first(assessment.replanned([record for _, record in reversed(steps)] + earlier, applier.refusals))
     earlier = [applier.undo(record, assessment.snapshot) if record.undone is False else record for record in earlier]
-    outcomes = [applier.make(proposal, record) for proposal, record in steps]
+    deadline = monotonic() + _SECONDS_FOR_WRITES
+    outcomes = [applier.make(proposal, record) for proposal, record in steps if monotonic() < deadline]
     return assessment.replanned([record for record in reversed(outcomes) if record] + earlier, applier.refusals)
 
 

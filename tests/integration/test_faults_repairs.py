@@ -1,5 +1,6 @@
 """Repairs under faults. Each test ends as an undisturbed run would, or with a status that says why not."""
 
+import socket
 from collections import Counter
 
 import pytest
@@ -67,6 +68,58 @@ def test_a_spec_that_changes_before_the_record_is_stored_stops_the_repair(box, o
     assert operator.writes() == []
 
 
+@pytest.mark.slow
+def test_a_repair_outlasts_an_admission_webhook_that_hangs_and_fails_open(box, operator):
+    break_agent(box)
+    with socket.create_server(("127.0.0.1", 0), backlog=64) as silent:
+        webhook = {
+            "name": "policy.example.com",
+            "failurePolicy": "Ignore",
+            "timeoutSeconds": 7,
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+            "clientConfig": {"url": f"https://127.0.0.1:{silent.getsockname()[1]}/"},
+            "rules": [
+                {"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["daemonsets"]}
+            ],
+        }
+        kind = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration"}
+        box.kube.apply(kind | {"metadata": {"name": "policy"}, "webhooks": [webhook]})
+        operator.start()
+        assert results(operator.healed()) == ["Succeeded"]
+        box.kube.delete(kind["kind"], "policy")
+    assert operator.repaired() == ["aws-node"]
+
+
+def test_forbidden_repairs_do_not_crowd_out_a_permitted_one(box, operator):
+    operator.install("rbac.repairNamespaces={kube-system}")
+    box.kube.apply(*(stray(f"job-{number}", kind="CronJob") for number in range(60)))
+    break_agent(box)
+    operator.start({"repairs": {"maxPerHour": 1}})
+    operator.wait(lambda status: results(status) == ["Succeeded"], "the repair in kube-system")
+    assert {finding["repair"]["reason"] for finding in operator.status["findings"]} == {"Forbidden"}
+    assert {write.name for write in operator.writes()} == {"aws-node"}
+
+
+@pytest.mark.parametrize(("fault", "hold"), [("throttle", "Waiting"), ("deny", "Forbidden")])
+def test_a_write_that_fails_is_said_so_and_made_later(box, operator, relay, fault, hold):
+    operator.start({"repairs": {"maxPerHour": 1}}, env=relay.env)
+    with relay.failing("aws-node", fault):
+        break_agent(box)
+        assert "refused by the relay" in operator.finding("WrongRegistry", reason=hold)["repair"]["message"]
+    operator.recheck()
+    assert results(operator.healed()) == ["Succeeded"]
+
+
+def test_events_that_hang_do_not_hold_up_a_repair(box, operator, relay):
+    opted_out = {"ekshealth.io/repair": "disabled"}
+    box.kube.apply(*(stray(f"job-{number}", kind="CronJob", annotations=opted_out) for number in range(30)))
+    with relay.failing("events", "hang", method="POST"):
+        operator.start(env=relay.env)
+        break_agent(box)
+        operator.wait(lambda status: results(status) == ["Succeeded"], "the repair")
+
+
 def test_a_rival_gets_three_writes_at_most_also_across_restarts(box, operator):
     operator.start()
     for round_number in (1, 2, 3):
@@ -98,16 +151,13 @@ def test_a_repair_that_makes_things_worse_is_undone_once(box, operator):
     daemon_set = box.wait_for_rollout("DaemonSet", "tool")
     assert daemon_set["spec"]["template"]["spec"]["containers"][0]["image"] == other_region
     assert "down from 2" in operator.finding("WrongRegistry", state="Failed")["repair"]["message"]
+    story = ["RepairApplied", "RepairFailed", "RepairUndone"]
+    wait_until(lambda: [event["reason"] for event in operator.events("DaemonSet", "tool")] == story, "its Events")
 
     replica = operator.restart()
     wait_until(lambda: replica.metric("ekshealth_findings", repair_state="Failed"), "the latch after a restart")
     assert operator.repaired() == ["tool", "tool"]
     assert results(operator.status) == ["Failed"]
-    assert [e["reason"] for e in operator.events("DaemonSet", "tool")] == [
-        "RepairApplied",
-        "RepairFailed",
-        "RepairUndone",
-    ]
 
 
 @pytest.mark.slow

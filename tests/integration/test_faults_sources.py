@@ -97,7 +97,8 @@ def test_each_aws_call(box, operator, fault):
     assert operator.writes() == []
 
 
-def test_nothing_is_repaired_while_pods_are_denied(box, operator):
+@pytest.mark.parametrize("plural", ["pods", "nodes"])
+def test_no_workload_is_repaired_from_a_partial_view(box, operator, plural):
     operator.install()
     [role] = [
         r
@@ -105,17 +106,17 @@ def test_nothing_is_repaired_while_pods_are_denied(box, operator):
         if r["kind"] == "ClusterRole" and any("pods" in rule.get("resources", ()) for rule in r["rules"])
     ]
     rules = [
-        rule | {"resources": [r for r in rule["resources"] if r != "pods"]}
+        rule | {"resources": [r for r in rule["resources"] if r != plural]}
         for rule in role["rules"]
         if "resources" in rule
     ]
     box.kube.apply(role | {"rules": [rule for rule in rules if rule["resources"]]})
     break_agent(box)
-    replica = operator.start()
-    assert "pods cannot be read" in operator.finding("WrongRegistry", state="Held")["repair"]["message"].lower()
+    replica = operator.start({"cluster": {"region": box.region}})
+    assert f"{plural} cannot be read" in operator.finding("WrongRegistry", state="Held")["repair"]["message"].lower()
     assert statuses(operator.status)["Addons"] == "Unknown"
     assert any("cannot list resource" in entry["reason"] for entry in operator.status["unchecked"])
-    assert [s.value for s in replica.metric("ekshealth_source_up", source="kubernetes:pods")] == [0]
+    assert [s.value for s in replica.metric("ekshealth_source_up", source=f"kubernetes:{plural}")] == [0]
     assert operator.writes() == []
     box.kube.apply(role)
     assert results(operator.healed()) == ["Succeeded"]

@@ -10,7 +10,7 @@ from ekshealth.api.crd import definition
 from ekshealth.api.spec import Spec
 from ekshealth.sandbox import manifests, wait_until
 from ekshealth.sandbox.processes import SandboxError
-from tests.support.drifts import AGENT, OREGON, break_agent
+from tests.support.drifts import AGENT, OREGON, break_agent, stray
 from tests.support.operator import USER
 from tests.support.specs import BAD_SPECS, FULL_SPEC
 
@@ -92,6 +92,17 @@ def test_a_sound_cluster_gets_no_write_but_the_status_at_each_interval(box, oper
     replica.process.send_signal(signal.SIGTERM)
     assert replica.process.wait(10) == 0
     assert {json.loads(line)["level"] for line in replica.log.splitlines()} == {"info"}
+
+
+def test_a_finding_that_comes_and_goes_is_announced_once(box, operator):
+    operator.start({"repairs": {"mode": "DryRun"}})
+    for _ in range(3):
+        box.kube.apply(stray("flapping", kind="CronJob"))
+        operator.finding("WrongRegistry")
+        box.kube.delete("CronJob", "flapping")
+        operator.healed()
+    wait_until(lambda: len(operator.events()) >= 3, "the Events")
+    assert [event["reason"] for event in operator.events()] == ["Ready", "WrongRegistry", "RepairHeld"]
 
 
 def test_suspend_ignore_and_the_annotations(box, operator):

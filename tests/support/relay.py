@@ -56,10 +56,10 @@ class Relay:
         self._cut_watches()
 
     @contextmanager
-    def failing(self, plural, fault):
-        """`fault` is deny, throttle or hang."""
+    def failing(self, plural, fault, method=None):
+        """`fault` is deny, throttle or hang. `plural` may be any part of a path."""
         over = threading.Event()
-        self._faults[plural] = fault, over
+        self._faults[plural] = fault, over, method
         try:
             yield
         finally:
@@ -85,9 +85,9 @@ class Relay:
         body = request.rfile.read(int(request.headers.get("Content-Length", 0)))
         if request.headers.get("Authorization") in self._revoked:
             return request.refuse(401)
-        if found := next((fault for plural, fault in list(self._faults.items()) if plural in path.split("/")), None):
-            fault, over = found
-            return over.wait(120) if fault == "hang" else request.refuse({"deny": 403, "throttle": 429}[fault])
+        for part, (fault, over, method) in list(self._faults.items()):
+            if part in path.split("/") and method in (None, request.command):
+                return over.wait(120) if fault == "hang" else request.refuse({"deny": 403, "throttle": 429}[fault])
         if "watch=true" in request.path:
             return self._watch(request, path)
         hook = next((hook for hook in self._hooks if hook[0] == request.command and path.endswith(hook[1])), None)

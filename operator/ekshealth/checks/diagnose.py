@@ -12,6 +12,7 @@ from ekshealth.checks import addons, dns, identity, images, nodes
 from ekshealth.checks.facts import cluster_facts
 from ekshealth.checks.faults import Fault, Sound
 from ekshealth.checks.scan import Check, Gap, Scan
+from ekshealth.eks.addons import ADDON_NAMESPACE
 from ekshealth.observe.questions import Why
 from ekshealth.observe.snapshot import Snapshot
 
@@ -45,6 +46,8 @@ def diagnose(
     diagnosis = Diagnosis(cluster_facts(Scan(snapshot, spec, previous)))
     previous = previous.model_copy(update={"cluster": diagnosis.cluster})
     for family, family_checks in checks.items():
+        if not spec.namespaces.covers(ADDON_NAMESPACE):
+            diagnosis.gaps[family].append(Gap("The add-ons", f"spec.namespaces leaves out {ADDON_NAMESPACE}", Why.OFF))
         for check in family_checks:
             scan = Scan(snapshot, spec, previous, check.title, diagnosis.gaps[family], diagnosis.alarms)
             try:

@@ -145,6 +145,7 @@ class Repairer:
         if stored := self._session.stored:
             news = [notice for notice in notices(assessment.resource.status, self._last) if notice.about]
             self._announcer.announce(news, stored, assessment.snapshot)
+            self._announcer.flush()
 
     def _record(self, status: Status) -> None:
         """Only the history: the rest of a stored status is the operator's, judged under the stored spec."""

@@ -66,6 +66,7 @@ class Loop:
             self._follow_leadership()
             resource = self._resource() if self._observer.mirror.filled else None
             sleep = self._step(resource) if resource else _HEARTBEAT_SECONDS
+        self._reconciler.close()
 
     def _step(self, resource: EKSHealth) -> float:
         """Runs a pass if one is due. Returns the seconds until there is more to do, unless something changes."""
@@ -131,6 +132,7 @@ class Loop:
             conflict = isinstance(error, KubeError) and error.status == HTTPStatus.CONFLICT
             if not isinstance(error, Unread):
                 log.exception("The pass failed")
+                self._reconciler.confess(error)
             elif not conflict:
                 log.warning("The pass was cut short: %s", error.reason)
             self._pass_at, self._back_off_until = 0.0, monotonic() + (_DEBOUNCE if conflict else _RETRY_SECONDS)

@@ -1,8 +1,8 @@
 """One pass of the operator."""
 
-import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from time import monotonic
@@ -20,8 +20,6 @@ from ekshealth.report.events import Announcer
 from ekshealth.report.metrics import Metrics, finding_series
 from ekshealth.report.notices import notices
 from ekshealth.report.status import idle_status, status_of
-
-log = logging.getLogger(__name__)
 
 _LONGEST_SILENCE = 3.0
 """Seconds for which a report is put off so that it need not say "not yet read"."""
@@ -48,7 +46,7 @@ class Reconciler:
         self._announced: Status | None = None
 
     def forget_refusals(self) -> None:
-        self._applier.refusals.clear()
+        self._applier.forget_refusals()
 
     def report_next_pass(self) -> None:
         self._report_owed = True
@@ -57,14 +55,23 @@ class Reconciler:
         """`blind`: the resource cannot be read, so the metrics are the only place left to say Unknown."""
         self._observer.answers.rest()
         self._announced = None
-        if blind and self._metrics.conditions:
+        if blind:
             self._metrics.conditions = all_unknown("SourceFailing", "", self._stored, current_time())
-            self._metrics.findings = {}
-        elif not blind:
+            self._metrics.findings, self._metrics.sources = {}, self._observer.health()
+        else:
             self._observer.mirror.ended_pods.clear()
             self._metrics.withdraw()
-        if blind:
-            self._metrics.sources = self._observer.health()
+
+    def confess(self, error: Exception) -> None:
+        """After a pass has raised, so that the last verdict is not left to look current."""
+        message = f"The last pass raised {type(error).__name__}: see the operator's log."
+        unknown = self._metrics.conditions = all_unknown("CheckFailed", message, self._stored, current_time())
+        if unknown != self._stored.status.conditions:
+            with suppress(Unread):
+                self._store(self._stored.status.model_copy(update={"conditions": unknown}))
+
+    def close(self) -> None:
+        self._announcer.flush()
 
     def reconcile(self, resource: EKSHealth, reread: bool) -> Outcome:
         started = monotonic()

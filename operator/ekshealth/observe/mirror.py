@@ -20,6 +20,7 @@ from ekshealth.observe.snapshot import Name, Table
 log = logging.getLogger(__name__)
 
 _ENDED_PODS_KEPT = 5000
+_CHANGES_KEPT = 1000
 _RETRY_SECONDS = 2.0
 
 
@@ -49,6 +50,13 @@ class _Copy:
     rest_until: float = 0.0
     """A list that is asked for again and again must not keep the API server busy."""
     read_so_far: int = 0
+
+    def remember(self, change: Change) -> None:
+        self.changes.pop(change.name, None)
+        self.changes[change.name] = change
+        # With no list under way, only the latest are needed: to tell a late event from news.
+        if not self.listing and len(self.changes) > 2 * _CHANGES_KEPT:
+            self.changes = dict(list(self.changes.items())[-_CHANGES_KEPT:])
 
 
 class Mirror:
@@ -134,7 +142,7 @@ class Mirror:
             self.ended_pods.append(change.record)
         if change.version <= copy.version:
             return ended
-        copy.changes[change.name] = change
+        copy.remember(change)
         if isinstance(copy.table, Unread):
             return ended
         self._edited |= _is_edit(copy.table.get(change.name), change.record)

@@ -3,26 +3,31 @@
 import json
 import logging
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
 from http import HTTPStatus
 from typing import Any
 
-from ekshealth.api.status import RepairRecord, Result, Verb
+from ekshealth.api.status import Hold, RepairRecord, Result, Verb
 from ekshealth.checks.proposals import Body, Proposal
+from ekshealth.eks.addons import ADDON_NAMESPACE
 from ekshealth.observe.kinds import REPAIRABLE
 from ekshealth.observe.kube.client import STRATEGIC_MERGE, KubeError
 from ekshealth.observe.kube.lookups import may_i
 from ekshealth.observe.live import Observer
 from ekshealth.observe.questions import Unread
 from ekshealth.observe.records.meta import Repairable
-from ekshealth.observe.snapshot import Snapshot
+from ekshealth.observe.snapshot import Snapshot, current_time
 from ekshealth.repair.history import closed, made
-from ekshealth.repair.plan import subject_of
+from ekshealth.repair.plan import Refusal, subject_of
 from ekshealth.repair.verify import Subject, find_target
 
 log = logging.getLogger(__name__)
 
-# Short, because a leader must finish its write before its lease can pass to another.
-_WRITE_TIMEOUT = 5.0
+# With the network down, each admission webhook takes its own time-out to fail open. A late write is safe: it has a
+# precondition. The API server itself gives up after 34 s.
+_WRITE_TIMEOUT = 36.0
+_PAUSE_AFTER_NO_ANSWER = timedelta(seconds=30)
 
 
 def _outrun(error: KubeError) -> bool:
@@ -40,21 +45,29 @@ class Applier:
     def __init__(self, observer: Observer, may_write: Callable[[], bool] = lambda: True) -> None:
         self._observer = observer
         self._may_write = may_write
-        self.refusals: dict[Subject, str] = {}
-        """Why the API server will not take a repair. Clear it to have them tried again."""
+        self.refusals: dict[Subject, Refusal] = {}
+        self._rights: dict[tuple[str, ...], bool] = {}
+
+    def forget_refusals(self) -> None:
+        self.refusals.clear()
+        self._rights.clear()
 
     def permitted(self, proposal: Proposal) -> bool:
         """Asked first, so that a read-only install does not record repairs that it cannot make."""
         target, kind = proposal.target, REPAIRABLE[proposal.target.kind]
-        name = "" if proposal.verb == "create" else target.name
-        if may_i(
-            self._observer.kube, proposal.verb, kind.plural, group=kind.group, namespace=target.namespace, name=name
-        ):
-            return True
-        self.refusals[subject_of(proposal)] = (
-            f"It takes the permission to {proposal.verb} {kind.plural} in {target.namespace}."
-        )
-        return False
+        # Rights by name are looked for only where the add-ons are, so that questions follow namespaces.
+        name = target.name if proposal.verb != "create" and target.namespace == ADDON_NAMESPACE else ""
+        right = proposal.verb, kind.plural, target.namespace, name
+        if right not in self._rights:
+            where = {"group": kind.group, "namespace": target.namespace, "name": name}
+            self._rights[right] = True
+            # If the question itself fails, the write will tell.
+            with suppress(KubeError):
+                self._rights[right] = may_i(self._observer.kube, proposal.verb, kind.plural, **where)
+        if not self._rights[right]:
+            message = f"It takes the permission to {proposal.verb} {kind.plural} in {target.namespace}."
+            self.refusals[subject_of(proposal)] = Refusal(Hold.FORBIDDEN, message)
+        return self._rights[right]
 
     def make(self, proposal: Proposal, record: RepairRecord) -> RepairRecord | None:
         """The record as it is to stand afterwards. None if nothing was written, which costs no budget."""
@@ -67,8 +80,14 @@ class Applier:
             if _outrun(error):
                 return None
             if _refused(error):
-                self.refusals[subject_of(proposal)] = f"The API server refused it: {error.reason}"
+                self.refusals[subject_of(proposal)] = Refusal(
+                    Hold.FORBIDDEN, f"The API server refused it: {error.reason}"
+                )
                 return None
+            again = current_time() + _PAUSE_AFTER_NO_ANSWER
+            self.refusals[subject_of(proposal)] = Refusal(
+                Hold.WAITING, f"It will be tried again: {error.reason}", again
+            )
             return record
         return made(record)
 

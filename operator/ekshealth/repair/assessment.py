@@ -6,13 +6,13 @@ from datetime import datetime
 from typing import Self
 
 from ekshealth.api.resource import EKSHealth
-from ekshealth.api.status import Finding, ObjectRef, RepairRecord, RepairState, Result
+from ekshealth.api.status import Finding, ObjectRef, RepairRecord, RepairState, Result, Status
 from ekshealth.checks.diagnose import Diagnosis, causes, diagnose
 from ekshealth.checks.faults import Fault
 from ekshealth.codes import CATALOGUE
 from ekshealth.observe.snapshot import Snapshot
 from ekshealth.repair.history import History
-from ekshealth.repair.plan import BEING_VERIFIED, Plan, Planner, subject_of
+from ekshealth.repair.plan import BEING_VERIFIED, Plan, Planner, Refusal, subject_of
 from ekshealth.repair.verify import Subject, Verifier
 
 
@@ -30,7 +30,7 @@ class Assessment:
     deadlines: list[datetime]
     override_owners: bool = False
 
-    def replanned(self, history: History, refusals: Mapping[Subject, str]) -> Self:
+    def replanned(self, history: History, refusals: Mapping[Subject, Refusal]) -> Self:
         plan = Planner(self.snapshot, self.resource, history, refusals, self.override_owners).plan(self.faults)
         return replace(self, history=list(history), plan=plan)
 
@@ -43,10 +43,10 @@ class Assessment:
 def assess(
     snapshot: Snapshot,
     resource: EKSHealth,
-    refusals: Mapping[Subject, str] | None = None,
+    refusals: Mapping[Subject, Refusal] | None = None,
     override_owners: bool = False,
 ) -> Assessment:
-    diagnosis = diagnose(snapshot, resource.spec, resource.status)
+    diagnosis = diagnose(snapshot, resource.spec, _without_released(resource))
     verifier = Verifier(
         snapshot, resource, {subject_of(fault.proposal): fault.proposal for fault in diagnosis.faults if fault.proposal}
     )
@@ -64,14 +64,22 @@ def assess(
     return unplanned.replanned(history, refusals or {})
 
 
+def _without_released(resource: EKSHealth) -> Status:
+    """A check that tries something only once must forget a failure that a person has released."""
+    status = resource.status
+    kept = [r for r in status.repair_history if r.open or r.result is not Result.FAILED or r.epoch == resource.epoch]
+    return status.model_copy(update={"repair_history": kept})
+
+
 def _being_verified(findings: list[Finding], history: History) -> Iterator[Finding]:
     """A corrected template is not yet a cure, so Ready must not turn True before the pods have recovered."""
     unsettled = {(r.action, r.object): r for r in history if r.open and r.result is not Result.FAILED}
     for finding in findings:
         repair = finding.repair
         record = repair and unsettled.get((repair.action, repair.target or finding.object))
-        if repair and record and repair.state is RepairState.APPLIED:
-            progress = repair.model_copy(update={"message": record.message or BEING_VERIFIED.message})
+        if repair and record and record.result is Result.APPLIED:
+            message = record.message or BEING_VERIFIED.message
+            progress = repair.model_copy(update={"state": RepairState.APPLIED, "reason": None, "message": message})
             yield finding.model_copy(update={"repair": progress})
 
 

@@ -16,6 +16,8 @@ CONTEST_WINDOW = timedelta(days=1)
 REVERTS_TOLERATED = 3
 MAX_BYTES = 100_000
 """When the records that must be kept fill this, no repair is made until some have aged out."""
+RESERVED_BYTES = 20_000
+"""The part of that which only kube-system may use."""
 _RECORDS_FOR_READING = 20
 
 _WHILE_OPEN = dict.fromkeys(("verb", "patch", "undo", "uid", "revision", "available_before"))

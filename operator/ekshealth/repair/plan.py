@@ -16,14 +16,34 @@ from ekshealth.checks.owners import active_owner
 from ekshealth.checks.proposals import Proposal
 from ekshealth.eks.addons import ADDON_NAMESPACE, ADDON_WORKLOADS, CORE_ADDONS
 from ekshealth.observe.aws.eks import DescribeAddon
-from ekshealth.observe.kinds import DAEMON_SETS, DEPLOYMENTS, PODS
+from ekshealth.observe.kinds import DAEMON_SETS, DEPLOYMENTS, NODES, PODS
 from ekshealth.observe.questions import Unread, Why
 from ekshealth.observe.records.workloads import Workload
 from ekshealth.observe.snapshot import Snapshot
-from ekshealth.repair.history import BUDGET_WINDOW, MAX_BYTES, History, latches, needed, opened, revision_of
+from ekshealth.repair.history import (
+    BUDGET_WINDOW,
+    MAX_BYTES,
+    RESERVED_BYTES,
+    History,
+    latches,
+    needed,
+    opened,
+    revision_of,
+)
+from ekshealth.repair.switches import switched_off
 from ekshealth.repair.verify import Subject
+from ekshealth.text import listed
 
 _RELEASE = f"To try again, set a new {REQUEST_ANNOTATION} on the EKSHealth."
+
+
+class Refusal(NamedTuple):
+    """Why the API server did not take a repair."""
+
+    reason: Hold
+    message: str
+    until: datetime | None = None
+    """When to try again, should no full pass come first."""
 
 
 class Verdict(NamedTuple):
@@ -67,7 +87,7 @@ class Planner:
         snapshot: Snapshot,
         resource: EKSHealth,
         history: History,
-        refusals: Mapping[Subject, str],
+        refusals: Mapping[Subject, Refusal],
         override_owners: bool = False,
     ) -> None:
         self._snapshot = snapshot
@@ -124,8 +144,8 @@ class Planner:
         if verdict:
             return verdict
         record = opened(proposal, self._history, self._snapshot.now, self._resource.epoch)
-        if record.size > self._room:
-            self._room = 0
+        reserved = 0 if proposal.target.namespace == ADDON_NAMESPACE else RESERVED_BYTES
+        if record.size > self._room - reserved:
             return _held(Hold.BUDGET_SPENT, "The status has no room to record it until earlier repairs age out.")
         self._history.insert(0, record)
         self._account_for(record)
@@ -142,20 +162,13 @@ class Planner:
             return _held(
                 Hold.CONTESTED, f"Someone has reverted it three times in a day: change it at its source. {_RELEASE}"
             )
+        if record.result is Result.PENDING:
+            return self._refused(subject) or Verdict(RepairState.PLANNED, None, "It is being made.")
         return BEING_VERIFIED
 
     def _switched_off(self, proposal: Proposal) -> Verdict | None:
-        if self._resource.repairs_disabled:
-            return _held(Hold.DISABLED, f"The EKSHealth is annotated {REPAIR_ANNOTATION}: disabled.")
-        if proposal.target.annotations.get(REPAIR_ANNOTATION) == "disabled":
-            return _held(Hold.DISABLED, f"The object is annotated {REPAIR_ANNOTATION}: disabled.")
-        if not self._resource.spec.namespaces.covers(proposal.target.namespace):
-            return _held(Hold.DISABLED, f"spec.namespaces leaves out {proposal.target.namespace}.")
-        if proposal.verb == "delete" or self._repairs.allows(proposal.action):
-            return None
-        if proposal.action in self._repairs.disable:
-            return _held(Hold.DISABLED, f"{proposal.action} is listed in spec.repairs.disable.")
-        return _held(Hold.DISABLED, f"{proposal.action} is opt-in: add it to spec.repairs.enable.")
+        reason = switched_off(self._resource, None if proposal.verb == "delete" else proposal.action, proposal.target)
+        return _held(Hold.DISABLED, reason) if reason else None
 
     def _not_ours_to_make(self, proposal: Proposal) -> Verdict | None:
         if proposal.target.annotations.get(REPAIR_ANNOTATION) == "enabled":
@@ -179,8 +192,14 @@ class Planner:
     def _not_permitted(self, subject: Subject) -> Verdict | None:
         if self._repairs.mode == "DryRun":
             return _held(Hold.DRY_RUN, "spec.repairs.mode is DryRun.")
+        return self._refused(subject)
+
+    def _refused(self, subject: Subject) -> Verdict | None:
         refusal = self._refusals.get(subject)
-        return _held(Hold.FORBIDDEN, refusal) if refusal else None
+        if refusal is None or (refusal.until and refusal.until <= self._snapshot.now):
+            return None
+        self._plan.alarms += [refusal.until] if refusal.until else []
+        return _held(refusal.reason, refusal.message)
 
     def _over_budget(self, proposal: Proposal) -> Verdict | None:
         in_system = proposal.target.namespace == ADDON_NAMESPACE
@@ -191,10 +210,13 @@ class Planner:
 
     def _too_soon(self, proposal: Proposal, target: ObjectRef) -> Verdict | None:
         workload = proposal.rolls
-        if reason := proposal.waiting or self._unread(proposal):
-            # A core add-on keeps its place in the queue while it waits for an answer.
+        reason = proposal.waiting or self._unread(proposal)
+        if reason is None and self._asking_eks(proposal):
+            reason = "EKS is being asked whether it is updating this add-on"
+            # That takes a moment at most, so a core add-on keeps its place in the queue.
             if workload and _core_rank(workload.namespace, workload.name) < len(CORE_ADDONS):
                 self._rolling[target] = None
+        if reason:
             return _held(Hold.WAITING, f"{reason[0].upper()}{reason[1:].rstrip('.')}.")
         if target in self._touched:
             return _held(Hold.WAITING, "Another repair of this object comes first.")
@@ -205,16 +227,18 @@ class Planner:
         return None
 
     def _unread(self, proposal: Proposal) -> str | None:
-        pods = self._snapshot.tables[PODS]
-        if self._snapshot.complete and isinstance(proposal.target, Workload) and isinstance(pods, Unread):
-            return "pods cannot be read, so it could be neither judged nor verified"
+        if not (self._snapshot.complete and isinstance(proposal.target, Workload)):
+            return None
+        unread = [kind.plural for kind in (PODS, NODES) if isinstance(self._snapshot.tables[kind], Unread)]
+        return f"{listed(unread)} cannot be read, so it could be neither judged nor verified" if unread else None
+
+    def _asking_eks(self, proposal: Proposal) -> bool:
         try:
             if question := _managed_addon(proposal):
                 self._snapshot.ask(question)
         except Unread as error:
-            if error.why is Why.PENDING:
-                return "EKS is being asked whether it is updating this add-on"
-        return None
+            return error.why is Why.PENDING
+        return False
 
     def _foreign_rollout(self, workload: Workload) -> ObjectRef | None:
         """Someone else's rollout of a core add-on. Restarting two of them together can lose DNS traffic."""

@@ -1,40 +1,43 @@
 """Decides what became of the repairs that were made."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any
 
 import msgspec
 
 from ekshealth.api.resource import EKSHealth
+from ekshealth.api.spec import Action
 from ekshealth.api.status import ObjectRef, RepairRecord, Result
 from ekshealth.checks.proposals import Proposal
+from ekshealth.codes import CATALOGUE
 from ekshealth.observe.kinds import REPAIRABLE
 from ekshealth.observe.kube.lookups import GetObject
 from ekshealth.observe.questions import Unread
 from ekshealth.observe.records.meta import Repairable
-from ekshealth.observe.records.pods import Pod
-from ekshealth.observe.records.workloads import StatefulSet, Workload
+from ekshealth.observe.records.workloads import Workload
 from ekshealth.observe.snapshot import Snapshot
 from ekshealth.repair.history import (
     CONTEST_WINDOW,
     REVERTS_TOLERATED,
     closed,
     counts_as_revert,
+    latches,
     made,
     recorded,
     revision_of,
 )
-from ekshealth.text import command, counted
+from ekshealth.repair.rollout import Rollout, contains
+from ekshealth.repair.switches import switched_off
 
 Subject = tuple[str, ObjectRef]
 """An action and its target."""
 
 # A write that got no answer may still be on its way.
 _WRITE_IN_FLIGHT = timedelta(seconds=5)
+_LATEST_UNDO = timedelta(minutes=30)
 
 
 def find_target(snapshot: Snapshot, ref: ObjectRef) -> Repairable | None:
@@ -44,16 +47,6 @@ def find_target(snapshot: Snapshot, ref: ObjectRef) -> Repairable | None:
     return snapshot.ask(GetObject(kind, ref.namespace, ref.name))
 
 
-def _contains(value: Any, patch: Any) -> bool:
-    if isinstance(patch, dict):
-        return isinstance(value, dict) and all(_contains(value.get(key), part) for key, part in patch.items())
-    if isinstance(patch, list):
-        items = list(value or ())
-        merged_by_name = bool(patch) and isinstance(patch[0], dict)
-        return all(any(_contains(item, part) for item in items) for part in patch) if merged_by_name else items == patch
-    return bool(value == patch)
-
-
 def in_place(record: RepairRecord, target: Repairable | None) -> bool:
     """Whether the target still holds what the repair wrote."""
     if record.verb == "create":
@@ -61,7 +54,7 @@ def in_place(record: RepairRecord, target: Repairable | None) -> bool:
     same = target is not None and target.uid == record.uid
     if record.verb == "delete":
         return not same
-    return same and _contains(msgspec.to_builtins(target), json.loads(record.patch or "{}"))
+    return same and contains(msgspec.to_builtins(target), json.loads(record.patch or "{}"))
 
 
 @dataclass
@@ -78,7 +71,7 @@ class Verifier:
             settled: RepairRecord | None = record
             # No verdict is drawn from a partial view, not even at the deadline.
             with suppress(Unread):
-                settled = self._settle(record) if record.open else record
+                settled = self._settle(record) if record.open else self._released_if_gone(record)
             if settled:
                 history.append(settled)
         return self._with_relapses(history)
@@ -92,7 +85,8 @@ class Verifier:
         target = find_target(self.snapshot, record.object)
         holds = in_place(record, target)
         if record.result is Result.FAILED:
-            return self._settle_undo(record, holds)
+            undone = closed(record, Result.FAILED, record.message or "", undone=True)
+            return self._settle_undo(record, target) if holds and target else undone
         if not holds and record.result is Result.PENDING and _never_made(record, target):
             return None if self._passed(record.time + _WRITE_IN_FLIGHT) else record
         if not holds:
@@ -104,40 +98,62 @@ class Verifier:
             return closed(record, Result.SUCCEEDED, f"The template is changed, but {target.will_not_roll}.")
         return self._settle_rollout(made(record), target)
 
-    def _settle_undo(self, record: RepairRecord, holds: bool) -> RepairRecord:
-        message = record.message or ""
-        if not holds:
-            return closed(record, Result.FAILED, message, undone=True)
-        if self.resource.spec.repairs.mode == "DryRun" or self.resource.repairs_disabled:
-            return closed(record, Result.FAILED, f"{message} Repairs are off, so it stays in place.", undone=None)
-        return record
+    def _settle_undo(self, record: RepairRecord, target: Repairable) -> RepairRecord:
+        reason = self._hands_off(record, target)
+        if reason is None:
+            return record
+        return closed(record, Result.FAILED, f"{record.message} It stays in place. {reason}", undone=None)
+
+    def _hands_off(self, record: RepairRecord, target: Repairable) -> str | None:
+        spec, action = self.resource.spec, Action(record.action)
+        if self.snapshot.now > record.time + spec.repairs.time_to_verify + _LATEST_UNDO:
+            return "Its deadline passed unobserved, too long ago to blame the repair."
+        codes = [code.name for code in CATALOGUE.values() if action in code.actions]
+        if any(
+            rule.matches(code, target.namespace, target.name, self.snapshot.now)
+            for rule in spec.ignore
+            for code in codes
+        ):
+            return "spec.ignore covers it."
+        return (
+            "spec.repairs.mode is DryRun."
+            if spec.repairs.mode == "DryRun"
+            else switched_off(self.resource, action, target)
+        )
 
     def _settle_rollout(self, record: RepairRecord, workload: Workload) -> RepairRecord:
-        available = f"{workload.available} of {counted(workload.desired, 'pod')} available"
+        rollout = Rollout(self.snapshot, record, workload)
         # A restart has no field to judge it by, only whether its fault goes.
         cured = record.undo is not None or (record.action, record.object) not in self.proposed
-        if workload.up_to_date and workload.available >= workload.desired and cured:
-            return closed(record, Result.SUCCEEDED, f"Rolled out: {available}.")
+        if rollout.complete and cured:
+            return closed(record, Result.SUCCEEDED, f"Rolled out: {rollout.availability}.")
         patience = self.resource.spec.repairs.time_to_verify
-        pods = self.snapshot.pods_by_workload.get((workload.kind, workload.namespace, workload.name), ())
-        blocked = _blocked_by_old_pod(record, workload, pods)
         if not self._passed(record.time + patience):
-            return record.model_copy(update={"message": blocked})
+            return record.model_copy(update={"message": rollout.obstacle})
 
-        new = [pod for pod in pods if pod.active and pod.created and pod.created >= record.time]
-        working = any(pod.ready for pod in new)
-        stuck_since = self.snapshot.now - min(self.resource.spec.grace, patience / 2)
-        stuck = any(not pod.ready and pod.since and pod.since <= stuck_since for pod in new)
-        # Neither a workload that was scaled down, nor a long rollout whose new pods come up, is worse off.
-        worse = workload.available < min(record.available_before or 0, workload.desired) and (stuck or not working)
-        if working and cured and not worse:
-            return closed(record, Result.SUCCEEDED, f"Its new pods are ready, with {available} so far.")
-        failed = {"result": Result.FAILED, "epoch": self.resource.epoch}
-        if worse and record.undo:
-            message = f"It left {available}, down from {record.available_before}."
-            return self._settle_undo(record.model_copy(update=failed | {"message": message, "undone": False}), True)
-        message = f"{'The fault remains' if working else 'No new pod became ready in time'}, with {available}."
-        return closed(record, Result.FAILED, blocked or message, epoch=self.resource.epoch)
+        harmed = rollout.harmed(stuck_since=self.snapshot.now - min(self.resource.spec.grace, patience / 2))
+        if harmed and record.undo:
+            message = f"It left {rollout.availability}, down from {record.available_before}."
+            owed = {"result": Result.FAILED, "epoch": self.resource.epoch, "message": message, "undone": False}
+            return self._settle_undo(record.model_copy(update=owed), workload)
+        if rollout.working and cured and not (harmed or rollout.obstacle):
+            return closed(
+                record, Result.SUCCEEDED, f"Pods with the change are ready, with {rollout.availability} so far."
+            )
+        outcome = "The fault remains" if rollout.working else "No pod with the change became ready in time"
+        outcome = "It cost pods, and a restart cannot be undone" if harmed else outcome
+        message = rollout.obstacle or f"{outcome}, with {rollout.availability}."
+        return closed(record, Result.FAILED, message, epoch=self.resource.epoch)
+
+    def _released_if_gone(self, record: RepairRecord) -> RepairRecord:
+        """Latches on deleted objects would otherwise fill the history."""
+        old = self.snapshot.now - record.time > CONTEST_WINDOW
+        moot = old and latches(record, self.resource.epoch) and (record.action, record.object) not in self.proposed
+        return (
+            record.model_copy(update={"epoch": ""})
+            if moot and find_target(self.snapshot, record.object) is None
+            else record
+        )
 
     def _with_relapses(self, history: list[RepairRecord]) -> list[RepairRecord]:
         """Marks each success whose fault is back, and latches what has been reverted too often."""
@@ -156,17 +172,6 @@ class Verifier:
             if reverts >= REVERTS_TOLERATED:
                 history[newest] = record.model_copy(update={"contested": True})
         return history
-
-
-def _blocked_by_old_pod(record: RepairRecord, workload: Workload, pods: Sequence[Pod]) -> str | None:
-    """An ordered StatefulSet waits for a broken pod for ever, and ekshealth deletes no pod of a user's."""
-    if not isinstance(workload, StatefulSet) or workload.spec.pod_management_policy != "OrderedReady":
-        return None
-    old = [pod.name for pod in pods if pod.active and not pod.ready and pod.created and pod.created <= record.time]
-    if workload.up_to_date or not old:
-        return None
-    delete = command("kubectl", "-n", workload.namespace, "delete", "pod", *sorted(old)[:5])
-    return f"The template is changed, but a StatefulSet does not replace a pod that is not ready. Run: {delete}"
 
 
 def _never_made(record: RepairRecord, target: Repairable | None) -> bool:

@@ -1,8 +1,11 @@
 """Announces notices in the log and as Kubernetes Events."""
 
 import logging
+import queue
+import threading
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
@@ -22,21 +25,31 @@ log = logging.getLogger(__name__)
 QUIET_SECONDS = 600
 """A notice about a finding is not repeated within this time, and no more than MAX_NOTICES are given."""
 MAX_NOTICES = 40
+_OUTBOX_SIZE = 1000
 
 
 class Announcer:
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
         self._recent: deque[tuple[float, Notice]] = deque()
+        self._outbox: queue.Queue[dict[str, Any]] = queue.Queue(_OUTBOX_SIZE)
+        # Events that hang must not hold up a repair.
+        threading.Thread(target=self._deliver, name="events", daemon=True).start()
+
+    def flush(self, seconds: float = 5.0) -> None:
+        """Gives the Events that are still to be posted some time, before the process ends."""
+        waiter = threading.Thread(target=self._outbox.join, daemon=True)
+        waiter.start()
+        waiter.join(seconds)
 
     def announce(self, notices: Iterable[Notice], resource: EKSHealth, snapshot: Snapshot | None) -> None:
         itself = {"apiVersion": EKS_HEALTHS.api_version, "uid": resource.uid, **resource.ref.to_json()}
         for notice in notices:
+            level = logging.WARNING if notice.warning else logging.INFO
+            log.log(level, "%s", notice.message, extra={"reason": notice.reason})
             # Repairs are always announced: the budget bounds them.
             if notice.about is None and not self._admit(notice):
                 continue
-            level = logging.WARNING if notice.warning else logging.INFO
-            log.log(level, "%s", notice.message, extra={"reason": notice.reason})
             self._post(notice, itself)
             if notice.about and snapshot:
                 self._post(notice, _reference(notice.about, snapshot))
@@ -44,7 +57,9 @@ class Announcer:
     def _admit(self, notice: Notice) -> bool:
         while self._recent and self._recent[0][0] < monotonic() - QUIET_SECONDS:
             self._recent.popleft()
-        if len(self._recent) >= MAX_NOTICES or any(notice == earlier for _, earlier in self._recent):
+        # Readiness has an allowance of its own, and may repeat itself, or the last Event would tell the wrong story.
+        alike = [earlier for _, earlier in self._recent if earlier.readiness == notice.readiness]
+        if len(alike) >= MAX_NOTICES or (notice in alike and not notice.readiness):
             return False
         self._recent.append((monotonic(), notice))
         return True
@@ -62,10 +77,18 @@ class Announcer:
             "lastTimestamp": now,
             "count": 1,
         }
-        try:
-            self._kube.request("POST", EVENTS.path(involved.get("namespace", "default")), body=event, timeout=2)
-        except KubeError as error:
-            log.warning("Could not post an Event: %s", error.reason)
+        with suppress(queue.Full):
+            self._outbox.put_nowait(event)
+
+    def _deliver(self) -> None:
+        while True:
+            event = self._outbox.get()
+            try:
+                self._kube.request("POST", EVENTS.path(event["involvedObject"].get("namespace", "default")), body=event)
+            except KubeError as error:
+                log.warning("Could not post an Event: %s", error.reason)
+            finally:
+                self._outbox.task_done()
 
 
 def _reference(ref: ObjectRef, snapshot: Snapshot) -> dict[str, Any]:

@@ -15,6 +15,7 @@ class Notice:
     about: ObjectRef | None = None
     record: RepairRecord | None = None
     """The repair that it announces."""
+    readiness: bool = False
 
 
 def _repair_notices(old: Status, new: Status) -> Iterator[Notice]:
@@ -53,7 +54,7 @@ def _readiness_notices(old: Status, new: Status) -> Iterator[Notice]:
     was, now = (next((c for c in status.conditions if c.type == READY), None) for status in (old, new))
     if now and now.status != (was and was.status):
         reason = {"True": "Ready", "False": "NotReady", "Unknown": "ReadinessUnknown"}[now.status]
-        yield Notice(reason, now.message, now.status != "True")
+        yield Notice(reason, now.message, now.status != "True", readiness=True)
 
 
 def notices(old: Status, new: Status) -> list[Notice]:

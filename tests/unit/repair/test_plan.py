@@ -2,11 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from ekshealth.api.status import ObjectRef
+from ekshealth.api.status import Hold, ObjectRef
 from ekshealth.observe.aws.eks import Addon, DescribeAddon
-from ekshealth.observe.kinds import PODS
+from ekshealth.observe.kinds import NODES, PODS
 from ekshealth.observe.questions import Unread, Why
-from ekshealth.repair.history import MAX_BYTES
+from ekshealth.repair.assessment import assess
+from ekshealth.repair.history import MAX_BYTES, latches
+from ekshealth.repair.plan import Refusal
 from tests.support.passes import RIGHT, WRONG, Passes
 from tests.support.world import ecr
 
@@ -64,10 +66,11 @@ def test_an_unconfirmed_condition_holds_until_a_person_overrules_it():
     assert passes.repairs() == {"tool": "Applied"}
 
 
-def test_nobody_can_overrule_a_partial_view():
-    passes = Passes()
-    passes.add("tool")["metadata"]["annotations"] = {REPAIR: "enabled"}
-    passes.world.unreadable = {PODS}
+@pytest.mark.parametrize("kind", [PODS, NODES])
+def test_nobody_can_overrule_a_partial_view(kind):
+    passes = Passes({"cluster": {"region": "us-east-1"}})
+    passes.add("tool", image=RIGHT)["metadata"]["annotations"] = {REPAIR: "enabled"}
+    passes.world.unreadable = {kind}
     assert passes.repairs() == {"tool": "Waiting"}
 
 
@@ -167,7 +170,9 @@ def test_a_refusal_costs_no_budget():
     passes = Passes({"repairs": {"maxPerHour": 1}})
     for name in ("one", "two"):
         passes.add(name, kind="CronJob")
-    passes.refusals["RelocateImage", ObjectRef(kind="CronJob", namespace="apps", name="one")] = "no"
+    passes.refusals["RelocateImage", ObjectRef(kind="CronJob", namespace="apps", name="one")] = Refusal(
+        Hold.FORBIDDEN, "no"
+    )
     assert passes.repairs() == {"one": "Forbidden", "two": "Applied"}
 
 
@@ -204,7 +209,35 @@ def test_repairs_stop_before_the_history_would_have_to_forget_one():
         assert sum(record.size for record in status.repair_history) <= MAX_BYTES
         assert status.size < 256 * 1024
     assert {finding.repair.reason for finding in status.findings} == {"BudgetSpent"}
-    passes.later(hours=1)
-    for _ in range(6):
-        passes.run()
-    assert len(passes.writes) == 400
+    passes.add("system-job", SYSTEM, kind="CronJob")
+    assert passes.repairs()["system-job"] == "Applied"
+    for _ in range(2):
+        passes.later(hours=1)
+        for _ in range(6):
+            passes.run()
+    assert len(passes.writes) == 401
+
+
+def test_a_latch_goes_when_its_object_does():
+    passes = Passes()
+    tool = passes.add("tool", available=0)
+    passes.run()
+    passes.later(days=2)
+    assert latches(passes.run().repair_history[0], passes.resource.epoch)
+    assert latches(passes.run().repair_history[0], passes.resource.epoch)
+    passes.world.documents.remove(tool)
+    assert not latches(passes.run().repair_history[0], passes.resource.epoch)
+
+
+def test_a_repair_that_waits_for_something_else_does_not_block_the_rest():
+    passes = Passes()
+    passes.add("aws-node", SYSTEM)
+    passes.add("coredns", SYSTEM, "Deployment")
+    planned = assess(passes.world.snapshot(), passes.resource)
+    faults = [
+        replace(f, proposal=replace(f.proposal, waiting="tried once")) if f.object.name == "aws-node" else f
+        for f in planned.faults
+        if f.proposal
+    ]
+    steps = replace(planned, faults=faults).replanned([], {}).plan.steps
+    assert [proposal.target.name for proposal, _ in steps] == ["coredns"]

@@ -57,13 +57,55 @@ def test_someone_elses_value_is_never_undone():
     assert (passes.results(), passes.image("tool")) == (["Reverted"], "registry.example/tool:v2")
 
 
-def test_dry_run_also_stops_an_undo():
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"repairs": {"mode": "DryRun"}},
+        {"repairs": {"disable": ["RelocateImage"]}},
+        {"namespaces": {"exclude": ["apps"]}},
+        {"ignore": [{"code": "WrongRegistry", "name": "tool"}]},
+        pytest.param(None, id="the annotation"),
+    ],
+)
+def test_whatever_stops_a_repair_stops_an_undo(spec):
     passes = repaired()
     passes.roll("tool", available=0)
-    passes.respec({"repairs": {"mode": "DryRun"}})
+    if spec:
+        passes.respec(spec)
+    else:
+        passes.workloads["tool"]["metadata"]["annotations"] = {"ekshealth.io/repair": "disabled"}
     passes.later(minutes=10)
     assert "stays in place" in passes.run().repair_history[0].message
     assert passes.image("tool") == RIGHT
+
+
+@pytest.mark.parametrize(("ready", "node", "undone"), [(20, "True", False), (1, "Unknown", False), (1, "True", True)])
+def test_one_pod_that_fails_is_blamed_on_the_repair_only_if_little_else_explains_it(ready, node, undone):
+    passes = Passes()
+    tool = passes.add("tool")
+    passes.world.node("odd", ready=node)
+    tool["status"] = {"observedGeneration": 1, "desiredNumberScheduled": ready + 1, "numberAvailable": ready + 1}
+    passes.run()
+    passes.world.documents = [document for document in passes.world.documents if document["kind"] != "Pod"]
+    del tool["status"]
+    passes.world.run(tool, *["a"] * ready, since=passes.now.isoformat())
+    passes.world.run(tool, "odd", since=passes.now.isoformat(), ready=False)
+    passes.later(minutes=10)
+    passes.run()
+    assert passes.image("tool") == (WRONG if undone else RIGHT)
+
+
+def test_a_repair_that_returns_to_the_running_template_needs_no_new_pod():
+    passes = Passes()
+    tool = passes.add("tool", kind="Deployment", image=RIGHT)
+    passes.later(minutes=1)
+    passes.edit("tool")
+    passes.run()
+    tool["status"] |= {"observedGeneration": tool["metadata"]["generation"], "availableReplicas": 1}
+    passes.world.documents[-1]["status"]["conditions"][0]["status"] = "False"
+    passes.later(minutes=10)
+    passes.run()
+    assert (passes.results(), passes.image("tool")) == (["Succeeded"], RIGHT)
 
 
 def test_a_long_rollout_whose_pods_come_up_is_not_undone():
@@ -101,3 +143,11 @@ def test_a_workload_that_would_not_roll_says_so(setting, words):
     passes.add("tool")["spec"].update(setting)
     passes.run()
     assert words in passes.run().repair_history[0].message
+
+
+def test_a_deadline_that_passed_long_ago_undoes_nothing():
+    passes = repaired()
+    passes.roll("tool", available=0)
+    passes.later(days=20)
+    assert "unobserved" in passes.run().repair_history[0].message
+    assert passes.image("tool") == RIGHT

@@ -26,7 +26,7 @@ class Port(Part, frozen=True):
 class TemplateContainer(Container, frozen=True):
     command: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
-    """May hold secrets: read a flag from it, never report it whole."""
+    """May hold secrets: report a flag from it, not the whole. Only node-local-dns's is ever patched."""
     ports: tuple[Port, ...] = ()
     readiness_probe: Probe | None = None
 

@@ -1,0 +1,96 @@
+"""How a workload's pods have taken to a repair."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property, reduce
+from operator import getitem
+from typing import Any
+
+import msgspec
+
+from ekshealth.api.status import RepairRecord
+from ekshealth.observe.kinds import NODES
+from ekshealth.observe.records.pods import Pod
+from ekshealth.observe.records.workloads import StatefulSet, Workload
+from ekshealth.observe.snapshot import Snapshot
+from ekshealth.text import command, counted
+
+
+def contains(value: Any, patch: Any) -> bool:
+    """Whether a strategic merge of `patch` would leave `value` as it is."""
+    if isinstance(patch, dict):
+        return isinstance(value, dict) and all(contains(value.get(key), part) for key, part in patch.items())
+    if isinstance(patch, list):
+        items = list(value or ())
+        merged_by_name = bool(patch) and isinstance(patch[0], dict)
+        return all(any(contains(item, part) for item in items) for part in patch) if merged_by_name else items == patch
+    return bool(value == patch)
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """Its properties raise Unread if pods or nodes cannot be read."""
+
+    snapshot: Snapshot
+    record: RepairRecord
+    workload: Workload
+
+    @property
+    def complete(self) -> bool:
+        return self.workload.up_to_date and self.workload.available >= self.workload.desired
+
+    @property
+    def availability(self) -> str:
+        return f"{self.workload.available} of {counted(self.workload.desired, 'pod')} available"
+
+    @cached_property
+    def _pods(self) -> Sequence[Pod]:
+        """A pod on a node that has died says nothing about the repair."""
+        workload, nodes = self.workload, self.snapshot.table(NODES)
+        pods = self.snapshot.pods_by_workload.get((workload.kind, workload.namespace, workload.name), ())
+        return [pod for pod in pods if pod.active and not ((node := nodes.get(("", pod.node))) and node.gone)]
+
+    @cached_property
+    def _changed(self) -> Sequence[Pod]:
+        """The pods that have the change. A repair may return to a template that older pods still run."""
+        if self.workload.up_to_date:
+            return self._pods
+        template = reduce(getitem, self.workload.template_path, json.loads(self.record.patch or "{}"))
+        return [
+            pod
+            for pod in self._pods
+            # A webhook may rewrite what the template says, so a pod that is newer than the repair counts too.
+            if (pod.created and pod.created > self.record.time) or contains(_as_template(pod), template)
+        ]
+
+    @property
+    def working(self) -> bool:
+        return any(pod.ready for pod in self._changed)
+
+    def harmed(self, stuck_since: datetime) -> bool:
+        """Whether the repair has cost pods. Scaling down, a slow rollout and one sick pod in a hundred have not."""
+        if self.workload.available >= min(self.record.available_before or 0, self.workload.desired):
+            return False
+        replaced = [pod for pod in self._changed if pod.created and pod.created >= self.record.time]
+        stuck = sum(not pod.ready and pod.since is not None and pod.since <= stuck_since for pod in replaced)
+        ready = sum(pod.ready for pod in self._changed)
+        return stuck >= ready or (stuck > 0 and not self.workload.up_to_date)
+
+    @property
+    def obstacle(self) -> str | None:
+        """An ordered StatefulSet waits for a broken pod for ever, and ekshealth deletes no pod of a user's."""
+        workload = self.workload
+        ordered = isinstance(workload, StatefulSet) and workload.spec.pod_management_policy == "OrderedReady"
+        if not ordered or workload.status.observed_generation < workload.metadata.generation:
+            return None
+        old = {pod.name for pod in self._pods if not pod.ready} - {pod.name for pod in self._changed}
+        if not old:
+            return None
+        delete = command("kubectl", "-n", workload.namespace, "delete", "pod", "--wait=false", *sorted(old)[:5])
+        return f"The template is changed, but a StatefulSet does not replace a pod that is not ready. Run: {delete}"
+
+
+def _as_template(pod: Pod) -> dict[str, Any]:
+    return {"metadata": {"annotations": pod.annotations}, "spec": msgspec.to_builtins(pod.spec)}

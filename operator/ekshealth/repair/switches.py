@@ -1,0 +1,22 @@
+"""The ways in which a person can tell ekshealth to keep its hands off. They stop an undo as they stop a repair."""
+
+from ekshealth.api import REPAIR_ANNOTATION
+from ekshealth.api.resource import EKSHealth
+from ekshealth.api.spec import Action
+from ekshealth.observe.records.meta import Repairable
+
+
+def switched_off(resource: EKSHealth, action: Action | None, target: Repairable) -> str | None:
+    """Why `target` may not be changed. `action` is None for a change that needs no action switched on."""
+    repairs = resource.spec.repairs
+    if resource.repairs_disabled:
+        return f"The EKSHealth is annotated {REPAIR_ANNOTATION}: disabled."
+    if target.annotations.get(REPAIR_ANNOTATION) == "disabled":
+        return f"The object is annotated {REPAIR_ANNOTATION}: disabled."
+    if target.namespace and not resource.spec.namespaces.covers(target.namespace):
+        return f"spec.namespaces leaves out {target.namespace}."
+    if action is None or repairs.allows(action):
+        return None
+    if action in repairs.disable:
+        return f"{action} is listed in spec.repairs.disable."
+    return f"{action} is opt-in: add it to spec.repairs.enable."
