@@ -103,6 +103,10 @@ def test_probe_pods_are_deleted_whatever_becomes_of_them(box, operator):
     box.kube.apply({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": metadata, "spec": spec})
     as_admin = replace(sources, kube=Kube(Credentials(str(box.kubeconfig))))
     assert PolicyAgainstProbes().fetch(as_admin) == "ekshealth/deny-all"
+    amounts = {f"{bound}.{name}": "1G" for bound in ("requests", "limits") for name in ("cpu", "memory")}
+    box.kube.apply({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": amounts}})
+    counted = {"status": {"hard": amounts, "used": dict.fromkeys(amounts, "0")}}
+    box.kube.patch("ResourceQuota", **metadata, body=counted, subresource="status")
     box.kubelets.dns_blocked.add("node-1")
     question = ProbeNode("node-1", "uid")
     blocked = question.fetch(sources)

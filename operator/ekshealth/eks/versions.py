@@ -65,11 +65,6 @@ def judge_skew(component: Minor, server: Minor) -> Skew:
     return Skew.AT_EDGE if server == last_server else Skew.WITHIN
 
 
-def proxy_suits_kubelet(proxy: Minor, kubelet: Minor) -> bool:
-    """kube-proxy may be older or newer than the kubelet beside it, within the same allowance."""
-    return proxy.major == kubelet.major and abs(proxy.minor - kubelet.minor) <= allowed_lag(proxy)
-
-
 @dataclass(frozen=True, order=True)
 class AddonVersion:
     major: int

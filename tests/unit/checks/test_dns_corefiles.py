@@ -38,6 +38,17 @@ def test_r37_a_corefile_without_ready_explains_the_outage():
     assert "`ready`" in fault.hint and fault.effects == (f"CoreDNSUnavailable: {COREDNS}",)
 
 
+@pytest.mark.parametrize(
+    ("text", "edited"), [(COREFILE, "deployment"), (COREFILE.replace("    ready\n", ""), "configmap")]
+)
+def test_ready_is_never_advised_onto_the_port_of_health(text, edited):
+    world = with_corefile(text)
+    containers_of(world.coredns)["coredns"]["readinessProbe"]["httpGet"]["port"] = 8080
+    [fault] = world.found()
+    assert "point the probe at 8181" in fault.hint and ":8080" not in fault.hint
+    assert fault.hint.endswith(f"edit {edited}/coredns")
+
+
 def test_ready_is_not_needed_by_a_probe_of_health():
     world = with_corefile(COREFILE.replace("    ready\n", ""))
     containers_of(world.coredns)["coredns"]["readinessProbe"]["httpGet"] = {"path": "/health", "port": 8080}

@@ -273,7 +273,9 @@ def test_a_bridge_outside_the_service_range_needs_the_address_declared():
     world.join("x", [OLD])
     world.join("y", [OLD], group="other")
     assert "dns.stale" in world.found()[0].proposal.unverified
+    assert "no real resolver" in world.found()[0].hint
     first, second = world.found(BRIDGING)
+    assert "no real resolver" not in first.hint
     assert (first.proposal.verb, first.proposal.unverified, second.proposal) == ("create", None, None)
     spec = first.proposal.body["spec"]
     assert (spec["externalIPs"], spec["selector"]) == ([OLD], {"k8s-app": "kube-dns"})

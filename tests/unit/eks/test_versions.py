@@ -10,7 +10,6 @@ from ekshealth.eks.versions import (
     newest_addon_version,
     parse_addon_version,
     parse_minor,
-    proxy_suits_kubelet,
 )
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=100)
@@ -63,13 +62,6 @@ def test_minor_of_image(image, expected):
 )
 def test_skew(component, server, skew):
     assert judge_skew(parse_minor(component), parse_minor(server)) is skew
-
-
-@pytest.mark.parametrize(
-    ("proxy", "kubelet", "suits"), [(31, 28, True), (28, 31, True), (32, 28, False), (24, 27, False)]
-)
-def test_n20_kube_proxy_and_its_kubelet_may_differ(proxy, kubelet, suits):
-    assert proxy_suits_kubelet(Minor(1, proxy), Minor(1, kubelet)) is suits
 
 
 def test_addon_versions_order_by_number():

@@ -16,6 +16,7 @@ from ekshealth.checks.addons.outages import (
 from ekshealth.checks.addons.placement import exclusion
 from ekshealth.checks.addons.traits import in_common
 from ekshealth.checks.faults import Fault
+from ekshealth.checks.nodes.common import eks_command
 from ekshealth.checks.refs import AWS_NODE, KUBE_PROXY
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.addons import ADDON_MISSING_ON_NODE
@@ -133,8 +134,7 @@ def _reason(daemon_set: Workload | None, node: Node, refused: bool) -> str:
 
 def _hint(scan: Scan, ref: ObjectRef, daemon_set: Workload | None, wanted: bool) -> str:
     if daemon_set is None:
-        cluster = ("--cluster-name", scan.spec.cluster.name or "CLUSTER")
-        install = command("aws", "eks", "create-addon", *cluster, "--addon-name", ADDON_WORKLOADS[ref.name] or ref.name)
+        install = eks_command(scan, "create-addon", "--addon-name", ADDON_WORKLOADS[ref.name] or ref.name)
         return f"Install it, unless something else is about to take its place.\n{install}"
     advice = (
         "See in its events why pods are not created. Do not delete those that are left."

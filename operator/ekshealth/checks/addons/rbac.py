@@ -1,12 +1,12 @@
 """An aws-node whose ClusterRole is older than its containers."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator
 
 from ekshealth.api.status import ObjectRef, Severity
 from ekshealth.checks.addons.outages import failing_pods, symptoms
 from ekshealth.checks.addons.settings import Cni
+from ekshealth.checks.commands import add_rules_command
 from ekshealth.checks.faults import Fault
 from ekshealth.checks.refs import AWS_NODE
 from ekshealth.checks.scan import Scan
@@ -14,7 +14,7 @@ from ekshealth.codes.addons import ADDON_PERMISSION_DENIED
 from ekshealth.eks.addons import ADDON_NAMESPACE
 from ekshealth.observe.kube.lookups import AccountMay
 from ekshealth.observe.records.pods import Pod
-from ekshealth.text import command, listed
+from ekshealth.text import listed
 
 _Resource = tuple[str, str]
 """An API group and a plural."""
@@ -48,17 +48,13 @@ def stale_rbac(scan: Scan) -> Iterator[Fault]:
     if not denied:
         return
     lacks = listed(f"{' or '.join(verbs)} {plural}.{group}".rstrip(".") for (group, plural), verbs in denied.items())
-    rules = [
-        {"apiGroups": [group], "resources": [plural], "verbs": ["get", "list", "watch"]} for group, plural in denied
-    ]
-    patch = json.dumps([{"op": "add", "path": "/rules/-", "value": rule} for rule in rules], separators=(",", ":"))
     yield Fault(
         ADDON_PERMISSION_DENIED,
         Severity.CRITICAL,
         ObjectRef(kind="ServiceAccount", namespace=ADDON_NAMESPACE, name=account),
         f"Kubernetes RBAC does not let aws-node {lacks}.",
         hint="Apply the ClusterRole and binding of the release that its images come from, or add the rules.\n"
-        + command("kubectl", "patch", "clusterrole", "aws-node", "--type=json", "-p", patch),
+        + add_rules_command("aws-node", denied, ("get", "list", "watch")),
         evidence=(f"A SubjectAccessReview for {ADDON_NAMESPACE}/{account} was refused.", *symptoms(hit.values())),
         affected=scan.affected_pods(hit.values()),
         breaks=(AWS_NODE,),

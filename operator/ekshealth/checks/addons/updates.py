@@ -1,9 +1,9 @@
 """How findings name a managed add-on, and the commands that they suggest for it."""
 
 from ekshealth.api.status import ObjectRef
+from ekshealth.checks.nodes.common import eks_command
 from ekshealth.checks.scan import Scan
 from ekshealth.observe.aws.eks import Addon
-from ekshealth.text import command
 
 
 def addon_ref(addon: Addon) -> ObjectRef:
@@ -11,8 +11,7 @@ def addon_ref(addon: Addon) -> ObjectRef:
 
 
 def addon_command(scan: Scan, operation: str, addon: Addon, *options: str) -> str:
-    cluster = ("--region", scan.region, "--cluster-name", scan.spec.cluster.name or "CLUSTER")
-    return command("aws", "eks", operation, *cluster, "--addon-name", addon.name, *options)
+    return eks_command(scan, operation, "--addon-name", addon.name, *options)
 
 
 def update_command(scan: Scan, addon: Addon, version: str, conflicts: str) -> str:

@@ -1,7 +1,6 @@
 """Where each kind of node is told its resolver."""
 
-import json
-
+from ekshealth.checks.proposals import compact
 from ekshealth.observe.records.cluster import Node
 from ekshealth.text import command
 
@@ -11,7 +10,7 @@ _THEN = "then replace the nodes"
 
 
 def node_class_patch(name: str, address: str) -> str:
-    patch = json.dumps({"spec": {"kubelet": {"clusterDNS": [address]}}}, separators=(",", ":"))
+    patch = compact({"spec": {"kubelet": {"clusterDNS": [address]}}})
     return command("kubectl", "patch", "ec2nodeclass", name, "--type=merge", "-p", patch)
 
 

@@ -22,14 +22,16 @@ from ekshealth.text import command, listed, one_line
 
 KEY = "Corefile"
 
-# The plugin behind each path that a readiness probe may ask for, and the port that it has unless given another.
-_PROBED_PLUGINS = {"/ready": ("ready", 8181), "/health": ("health", 8080)}
+# The plugins that serve HTTP, with the port that each has unless given another.
+_HTTP_PLUGINS = {"ready": 8181, "health": 8080, "prometheus": 9153}
 
 
 @dataclass(frozen=True)
 class Flaw:
     what: str
     cure: str
+    in_corefile: bool = True
+    """False if the cure is an edit to the Deployment."""
 
 
 def read_config_map(scan: Scan, name: str) -> ConfigMap | None:
@@ -66,7 +68,10 @@ def _returns(block: ServerBlock, address: str, port: int | None, own: Collection
 def invalid(scan: Scan, config_map: ConfigMap, flaws: list[Flaw], server: ObjectRef, addon: str | None) -> Fault:
     flaws = list(dict.fromkeys(flaws))[:5]
     source = at_the_source(scan, config_map, "the Corefile", addon, "change corefile in its configuration values")
-    edit = command("kubectl", "-n", ADDON_NAMESPACE, "edit", f"configmap/{config_map.name}")
+    target = f"configmap/{config_map.name}"
+    if not any(flaw.in_corefile for flaw in flaws):
+        target, source = f"deployment/{server.name}", ""
+    edit = command("kubectl", "-n", ADDON_NAMESPACE, "edit", target)
     return Fault(
         COREFILE_INVALID,
         Severity.CRITICAL,
@@ -127,16 +132,27 @@ def _unprobeable(corefile: Corefile, coredns: Workload) -> Iterator[Flaw]:
     containers = coredns.pod_spec.containers
     container = next((one for one in containers if one.name == "coredns" or len(containers) == 1), None)
     request = container and container.readiness_probe and container.readiness_probe.http_get
-    if not (container and request and request.path in _PROBED_PLUGINS):
+    if not (container and request and request.path in ("/ready", "/health")):
         return
-    plugin, usual_port = _PROBED_PLUGINS[request.path]
+    plugin = request.path[1:]
+    usual_port = _HTTP_PLUGINS[plugin]
     port = next((one.container_port for one in container.ports if one.name == request.port), request.port)
     line = plugin if port == usual_port else f"{plugin} :{port}"
     needed = f"though the readiness probe of {COREDNS} asks for {request.path} on port {port}"
+    taken = next(
+        (other for other, usual in _HTTP_PLUGINS.items() if str(port) in _ports(corefile, other, usual)), plugin
+    )
+    # Two plugins on one port would share its connections at random, and both probes would fail half the time.
+    repoint = None if taken == plugin else f"Port {port} is the {taken} plugin's, so point the probe at"
+    ports = _ports(corefile, plugin, usual_port)
     if corefile.has_plugin(plugin) is False:
-        yield Flaw(f"lacks the {plugin} plugin, {needed}", f"Add the line `{line}` to the main server block.")
-        return
-    uses = [directive for block in corefile.blocks for directive in block.directives if directive.name == plugin]
-    ports = {use.args[0].text.rpartition(":")[2] if use.args else str(usual_port) for use in uses}
-    if ports and all(one.isdecimal() for one in ports) and not corefile.imports and str(port) not in ports:
-        yield Flaw(f"serves {plugin} on port {listed(sorted(ports))}, {needed}", f"Change that line to `{line}`.")
+        cure = f"Add the line `{plugin if repoint else line}` to the main server block."
+        yield Flaw(f"lacks the {plugin} plugin, {needed}", f"{cure} {repoint} {usual_port}." if repoint else cure)
+    elif ports and all(one.isdecimal() for one in ports) and not corefile.imports and str(port) not in ports:
+        cure = f"{repoint} {min(ports)}." if repoint else f"Change that line to `{line}`."
+        yield Flaw(f"serves {plugin} on port {listed(sorted(ports))}, {needed}", cure, in_corefile=not repoint)
+
+
+def _ports(corefile: Corefile, plugin: str, usual: int) -> set[str]:
+    uses = (directive for block in corefile.blocks for directive in block.directives if directive.name == plugin)
+    return {use.args[0].text.rpartition(":")[2] if use.args else str(usual) for use in uses}

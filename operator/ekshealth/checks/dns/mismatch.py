@@ -104,7 +104,7 @@ class Resolvers:
             Severity.CRITICAL if broken else Severity.WARNING,
             group_ref(group.name),
             f"{who} hand pods {self._found(wrong, caches)}.{self._bridging(wrong, broken)}",
-            hint=self._hint(faulty[0].node, wrong, caches, proposal is not None),
+            hint=self._hint(faulty[0].node, wrong, caches, proposal),
             evidence=(sampled(group), *(reading.evidence for reading in faulty[:3])),
             affected=affected_in(group, faulty),
             proposal=proposal,
@@ -125,7 +125,7 @@ class Resolvers:
             return f" Even with {bridges[0].ref}, look-ups fail."
         return f" {bridges[0].ref} bridges it until the nodes are replaced."
 
-    def _hint(self, node: Node, wrong: list[str], caches: list[ObjectRef], bridgeable: bool) -> str:
+    def _hint(self, node: Node, wrong: list[str], caches: list[ObjectRef], bridge: Proposal | None) -> str:
         right = next(filter(None, map(self.addresses.successor, wrong)), self.addresses.current[0])
         advice, setting = how_to_set(node, right)
         if caches:
@@ -134,8 +134,10 @@ class Resolvers:
             advice = f"That is a node-local cache's address: install the cache. Or do without it: {advice}"
         else:
             advice += " If the resolver is meant, add it to dns.allowed."
-        if bridgeable:
+        if bridge:
             advice += " Until then, the last command bridges the address to CoreDNS."
+        if bridge and bridge.unverified:
+            advice += " It affects every pod: make sure that no real resolver is there, and add it to dns.stale."
         return f"{advice}\n{setting}"
 
 

@@ -9,6 +9,7 @@ from ekshealth.api.status import ObjectRef, Severity
 from ekshealth.checks.dns.addresses import Addresses, selects, serves_dns
 from ekshealth.checks.dns.servers import dns_servers, nodes_with_ready, only_auto_mode, serving
 from ekshealth.checks.faults import Fault, Outcome, Sound
+from ekshealth.checks.nodes.common import eks_command
 from ekshealth.checks.refs import AWS_NODE, COREDNS, KUBE_PROXY
 from ekshealth.checks.scan import Scan
 from ekshealth.codes.dns import COREDNS_UNAVAILABLE, DNS_SERVICE_MISSING
@@ -74,14 +75,13 @@ def _never_installed(addresses: Addresses) -> Iterator[Fault]:
     if not any(scan.outlasted(node.metadata.creation_timestamp, 2 * scan.spec.grace) for node in needy):
         scan.skip(scan.title, f"there is {absent}; dns.service can name another")
         return
-    cluster = ("--cluster-name", scan.spec.cluster.name or "CLUSTER")
     yield Fault(
         DNS_SERVICE_MISSING,
         Severity.CRITICAL,
         addresses.service_ref,
         f"There is {absent}, so pods on {counted(len(needy), 'node')} have no cluster DNS.",
         hint="Install CoreDNS: only Auto Mode nodes run their own. If the nodes use another resolver, add it to "
-        f"dns.allowed.\n{command('aws', 'eks', 'create-addon', *cluster, '--addon-name', 'coredns')}",
+        f"dns.allowed.\n{eks_command(scan, 'create-addon', '--addon-name', 'coredns')}",
         evidence=("no Service has port 53, and there is no node-local cache",),
         affected=scan.affected_nodes(needy),
         breaks=(addresses.service_ref,),

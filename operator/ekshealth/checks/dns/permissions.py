@@ -1,9 +1,9 @@
 """A CoreDNS whose image has moved ahead of its ClusterRole."""
 
-import json
 import re
 from collections.abc import Iterator
 
+from ekshealth.checks.commands import add_rules_command
 from ekshealth.checks.dns.servers import only_auto_mode
 from ekshealth.checks.faults import Fault
 from ekshealth.checks.refs import COREDNS
@@ -14,7 +14,7 @@ from ekshealth.observe.kinds import DEPLOYMENTS
 from ekshealth.observe.kube.lookups import AccountMay
 from ekshealth.observe.questions import Unread
 from ekshealth.observe.records.workloads import Workload
-from ekshealth.text import command, listed
+from ekshealth.text import listed
 
 _WATCHES_SLICES_FROM = (1, 8, 3)
 _GROUP, _RESOURCE, _VERBS = "discovery.k8s.io", "endpointslices", ("list", "watch")
@@ -45,9 +45,7 @@ def coredns_permissions(scan: Scan) -> Iterator[Fault]:
     denied = [verb for verb in _VERBS if not allowed[verb]]
     if not denied:
         return
-    rule = {"apiGroups": [_GROUP], "resources": [_RESOURCE], "verbs": _VERBS}
-    patch = json.dumps([{"op": "add", "path": "/rules/-", "value": rule}], separators=(",", ":"))
-    grant = command("kubectl", "patch", "clusterrole", "system:coredns", "--type=json", "-p", patch)
+    grant = add_rules_command("system:coredns", [(_GROUP, _RESOURCE)], _VERBS)
     yield Fault(
         COREDNS_PERMISSION_DENIED,
         scan.severity(coredns),

@@ -26,7 +26,7 @@ def test_r58_no_cni_at_all_absorbs_what_cannot_be_scheduled(world):
     [fault] = world.found({"cluster": {"name": "prod"}})
     assert summary(fault) == ("AddonMissingOnNode", "Critical", "aws-node")
     assert fault.effects == ("AddonUnavailable: Deployment kube-system/ebs-csi-controller",)
-    assert fault.hint.endswith("aws eks create-addon --cluster-name prod --addon-name vpc-cni")
+    assert fault.hint.endswith("aws eks create-addon --region eu-west-1 --cluster-name prod --addon-name vpc-cni")
     assert fault.proposal is None
 
 
