@@ -12,9 +12,10 @@ from ekshealth.observe.kube.credentials import Credentials
 from ekshealth.observe.kube.probe_policies import PolicyAgainstProbes
 from ekshealth.observe.kube.probes import ProbeNode, probe_pod, sweep_probes
 from ekshealth.observe.questions import Installation, Sources, Unread
-from ekshealth.sandbox import manifests, wait_until
+from ekshealth.sandbox import Sandbox, manifests, wait_until
 from ekshealth.sandbox.incidents import kubelet_dns
 from tests.support.dns import CACHE_IMAGE
+from tests.support.operator import Operator
 
 OLD = kubelet_dns.STALE
 IMAGE = "registry.example/ekshealth:1"
@@ -50,6 +51,28 @@ def test_a_pinned_resolver_and_a_node_local_cache_are_repaired(box, operator):
     )
     [cache] = box.kube.get("DaemonSet", **metadata)["spec"]["template"]["spec"]["containers"]
     assert cache["args"] == ["-localip", f"169.254.20.10,{OLD},{box.dns_address}", *args[2:]]
+
+
+@pytest.mark.slow
+def test_n10_a_former_ipv6_address_is_replaced_in_any_spelling():
+    with Sandbox(service_cidr="fd00:1234::/108", aws=False) as box:
+        operator = Operator(box)
+        operator.start()
+        operator.healed()
+        assert box.dns_address == "fd00:1234::a"
+        config = {"nameservers": ["FD00:1234:0::A", "2001:db8::53"], "searches": ["svc.cluster.local"]}
+        box.kube.apply(manifests.workload("Deployment", "web", dnsPolicy="None", dnsConfig=config))
+        operator.recheck()
+        assert not operator.healed()["repairHistory"]
+
+        *_, service, _ = manifests.coredns(box.registry)
+        service["spec"]["clusterIP"] = "fd00:1234::beef"
+        box.kube.delete("Service", "kube-dns", "kube-system")
+        box.kube.apply(service)
+        operator.wait(lambda status: succeeded(status) == [("Deployment", "Succeeded")], "the repair")
+        web = box.kube.get("Deployment", "web")["spec"]["template"]["spec"]
+        assert web["dnsConfig"] == config | {"nameservers": ["fd00:1234::beef", "2001:db8::53"]}
+        assert "Traceback" not in operator.replicas[0].log
 
 
 def test_r32_probes_find_a_stale_kubelet_and_the_bridge_comes_and_goes(box, operator):
@@ -112,6 +135,7 @@ def test_probe_pods_are_deleted_whatever_becomes_of_them(box, operator):
     blocked = question.fetch(sources)
     assert question.lifetime(blocked) < question.lifetime(ProbeNode("node-2", "uid").fetch(sources))
 
+    box.kube.delete("ResourceQuota", **metadata)
     for rule, reason in ((box.kubelets.fail_pull, "cannot pull"), (box.kubelets.crash, "left no report")):
         made = rule(image=IMAGE)
         with pytest.raises(Unread, match=reason):

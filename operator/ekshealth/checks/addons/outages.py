@@ -24,6 +24,7 @@ ADDRESS_SUPPLY = ObjectRef(kind="PodAddresses", name="aws-node")
 _NO_SANDBOX = "FailedCreatePodSandBox"
 _NO_NETWORK = re.compile(r"NetworkPluginNotReady|NetworkReady=false|cni (plugin not |config un)initialized", re.I)
 _LOOP_RESTARTS, _LOOP_BACK_OFF = 5, timedelta(seconds=30)
+_NEARLY_LONGEST_BACK_OFF = timedelta(minutes=4)  # the kubelet stops at five
 _BACK_OFF = re.compile(r"back-off (?:([0-9]{1,3})m)?([0-9]{1,3})s")
 
 
@@ -102,7 +103,8 @@ def _lasting(scan: Scan, pod: Pod) -> bool:
         return True
     # Without a readiness probe a crashing pod is Ready for a moment at each start. The kubelet doubles its
     # back-off each time, so that tells how long the crashes have gone on.
-    if max(map(_back_off_seconds, pod.statuses), default=0) > scan.spec.grace.total_seconds():
+    enough = min(scan.spec.grace, _NEARLY_LONGEST_BACK_OFF).total_seconds()
+    if max(map(_back_off_seconds, pod.statuses), default=0) > enough:
         return scan.outlasted(pod.created)
     # Some kubelets show only the ended container while they back off. After a lone crash they restart it at once.
     looping = any(s.state.terminated and not s.ready and s.restart_count >= _LOOP_RESTARTS for s in pod.statuses)

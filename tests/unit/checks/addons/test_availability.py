@@ -54,7 +54,7 @@ def test_n17_a_pod_counts_only_after_the_grace_period(world):
 def test_a_crash_loop_that_is_ready_at_each_start_still_counts(world):
     world.worker("b", proxy={"waiting": {"kube-proxy": ("CrashLoopBackOff", "back-off 5m0s restarting")}})
     world.pod_on(world.proxy, "b")["status"]["conditions"][0]["lastTransitionTime"] = ago(seconds=5)
-    assert len(world.found()) == 1
+    assert len(world.found()) == len(world.found({"gracePeriod": "10m"})) == 1
 
 
 @pytest.mark.parametrize("how", ["new", "silent", "deleting", "deleted"])
