@@ -25,6 +25,7 @@ e2e: $(INSTALLED)
 	$(BIN)/pytest -q -n 3 -m slow tests/integration
 
 bench: $(INSTALLED)
+	@$(BIN)/python -m compileall -q operator
 	$(BIN)/python -m benchmarks $(SIZES)
 
 generate: $(INSTALLED)
