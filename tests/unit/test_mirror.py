@@ -18,7 +18,7 @@ def listed(version, pods, meanwhile=()):
     finish, finished = threading.Event(), threading.Event()
 
     class SlowServer:
-        def list(self, kind, progress):
+        def list(self, kind, intake):
             finish.wait(10)
             return Listing(list(pods), str(version))
 

@@ -1,5 +1,6 @@
 """The command line. Each command imports what is heavy only when it runs, so that --help answers at once."""
 
+import gc
 import io
 import sys
 from typing import Annotated
@@ -60,6 +61,8 @@ app.command(hidden=True)(probe)
 
 
 def main() -> None:
+    # Records hold no cycles, and by default the collector would walk them over and over as a list is read.
+    gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name from the cluster may hold what the terminal's encoding does not.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -51,6 +51,12 @@ class _Copy:
     """A list that is asked for again and again must not keep the API server busy."""
     read_so_far: int = 0
 
+    def take_in(self, record: Any) -> Any:
+        """An unchanged record gives way to the one in the table, so a list never holds the cluster twice."""
+        self.read_so_far += 1
+        known = None if isinstance(self.table, Unread) else self.table.get((record.namespace, record.name))
+        return known if known == record else record
+
     def remember(self, change: Change) -> None:
         self.changes.pop(change.name, None)
         self.changes[change.name] = change
@@ -124,7 +130,7 @@ class Mirror:
                 if copy.rest_until > monotonic():
                     soonest = min(soonest, copy.rest_until)
                     continue
-                copy.wanted, copy.listing, copy.changes = False, True, {}
+                copy.wanted, copy.listing, copy.changes, copy.read_so_far = False, True, {}, 0
                 threading.Thread(target=self._list, args=(kind, copy), name=kind.source, daemon=True).start()
         return any(changed), soonest
 
@@ -152,7 +158,7 @@ class Mirror:
         started = monotonic()
         listing: Listing[Any] | Unread
         try:
-            listing = self._kube.list(kind, progress=lambda count: setattr(copy, "read_so_far", count))
+            listing = self._kube.list(kind, intake=copy.take_in)
             rest = 2 * (monotonic() - started)
         except Unread as error:
             listing, rest = error.with_traceback(None), _RETRY_SECONDS

@@ -1,6 +1,5 @@
 """Everything that one pass may judge."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,33 +10,18 @@ from typing import Any, TypeVar, cast
 from ekshealth.observe.kinds import EVENTS, NODES, PODS, Kind
 from ekshealth.observe.questions import Question, Unread
 from ekshealth.observe.records.cluster import Event, Node
+from ekshealth.observe.records.meta import ObjectKey
 from ekshealth.observe.records.pods import Pod
 
 T = TypeVar("T")
 Name = tuple[str, str]
 """A namespace and a name."""
 Table = Mapping[Name, Any]
-ObjectKey = tuple[str, str, str]
-"""A kind, a namespace and a name."""
-
-_CRON_JOB_SUFFIX = re.compile(r"-[0-9]{8,}$")
 
 
 def current_time() -> datetime:
     """In whole seconds, like Kubernetes' own timestamps."""
     return datetime.now(UTC).replace(microsecond=0)
-
-
-def workload_key(pod: Pod) -> ObjectKey | None:
-    """The workload that a pod comes from, by the naming rules of the controllers in between."""
-    if pod.owner is None:
-        return None
-    kind, name = pod.owner.kind, pod.owner.name
-    if kind == "ReplicaSet" and "pod-template-hash" in pod.labels:
-        return "Deployment", pod.namespace, name.rpartition("-")[0]
-    if kind == "Job" and _CRON_JOB_SUFFIX.search(name):
-        return "CronJob", pod.namespace, name.rpartition("-")[0]
-    return kind, pod.namespace, name
 
 
 @dataclass(frozen=True)
@@ -70,7 +54,7 @@ class Snapshot:
         """Pods that nothing controls are under None."""
         groups = defaultdict(list)
         for pod in self.all(PODS):
-            groups[workload_key(pod)].append(pod)
+            groups[pod.workload].append(pod)
         return dict(groups)
 
     @cached_property

@@ -158,17 +158,15 @@ class Kube:
         kind: Kind[T],
         namespace: str | None = None,
         label_selector: str | None = None,
-        progress: Callable[[int], None] | None = None,
+        intake: Callable[[T], T] = lambda record: record,
     ) -> Listing[T]:
-        """Holds one page of JSON at a time. `progress` is told how many records there are so far."""
+        """Holds one page of JSON at a time. `intake` sees each record as it arrives, and may swap it."""
         query = {"limit": str(PAGE_SIZE), "fieldSelector": kind.field_selector, "labelSelector": label_selector}
         records: list[T] = []
         while True:
             data = self.request("GET", kind.path(namespace), source=kind.source, query=query)
             metadata, found = _decode_page(kind, data)
-            records.extend(record for record in found if record is not None)
-            if progress:
-                progress(len(records))
+            records.extend(intake(record) for record in found if record is not None)
             if not metadata.next_page:
                 return Listing(records, metadata.resource_version)
             query["continue"] = metadata.next_page

@@ -8,6 +8,9 @@ from msgspec.structs import force_setattr
 
 from ekshealth.api.status import ObjectRef
 
+ObjectKey = tuple[str, str, str]
+"""A kind, a namespace and a name."""
+
 # Other annotations can be large (last-applied-configuration) or hold secrets.
 _KEPT_ANNOTATIONS = (
     "argocd.argoproj.io/tracking-id",

@@ -1,5 +1,6 @@
 """Pods. A cluster has many that are nearly alike, so a record is flat and shares its parts with its siblings."""
 
+import re
 import sys
 from collections.abc import Hashable
 from datetime import datetime
@@ -9,7 +10,7 @@ from typing import ClassVar, TypeVar, cast
 from msgspec import Struct, field
 
 from ekshealth.api.status import ObjectRef
-from ekshealth.observe.records.meta import BareMetadata, Condition, OwnerReference, Part, find_condition
+from ekshealth.observe.records.meta import BareMetadata, Condition, ObjectKey, OwnerReference, Part, find_condition
 from ekshealth.observe.records.podspec import PodSpec, Present
 
 PULL_FAILURES = frozenset(
@@ -57,6 +58,8 @@ class Pod(Struct, frozen=True, gc=False):
     labels: dict[str, str]
     annotations: dict[str, str]
     owner: OwnerReference | None
+    workload: ObjectKey | None
+    """What it comes from, past the ReplicaSet or Job in between."""
     created: datetime | None
     deleting: bool
     node: str
@@ -100,6 +103,20 @@ def _shared_mapping(items: tuple[tuple[str, str], ...]) -> dict[str, str]:
     return {sys.intern(key): sys.intern(value) for key, value in items}
 
 
+@lru_cache(maxsize=16384)
+def _lineage(
+    owner: OwnerReference | None, namespace: str, has_template_hash: bool
+) -> tuple[OwnerReference | None, ObjectKey | None]:
+    """The owner, and the workload behind it by the naming rules of the controllers."""
+    if owner is None:
+        return None, None
+    if owner.kind == "ReplicaSet" and has_template_hash:
+        return owner, ("Deployment", namespace, owner.name.rpartition("-")[0])
+    if owner.kind == "Job" and re.search(r"-[0-9]{8,}$", owner.name):
+        return owner, ("CronJob", namespace, owner.name.rpartition("-")[0])
+    return owner, (owner.kind, namespace, owner.name)
+
+
 class _BoundSpec(PodSpec, frozen=True):
     node_name: str = ""
 
@@ -123,13 +140,15 @@ class ServedPod(Part, frozen=True):
         ready = find_condition(status.conditions, "Ready")
         scheduled = None if spec.node_name else find_condition(status.conditions, "PodScheduled")
         unbound = PodSpec(*[getattr(spec, name) for name in PodSpec.__struct_fields__])
+        owner, workload = _lineage(metadata.controller, metadata.namespace, "pod-template-hash" in metadata.labels)
         return Pod(
             name=metadata.name,
             namespace=sys.intern(metadata.namespace),
             uid=metadata.uid,
             labels=_shared_mapping(tuple(metadata.labels.items())),
             annotations=_shared_mapping(tuple(metadata.annotations.items())),
-            owner=_shared(metadata.controller),
+            owner=owner,
+            workload=workload,
             created=metadata.creation_timestamp,
             deleting=metadata.deletion_timestamp is not None,
             node=sys.intern(spec.node_name),
