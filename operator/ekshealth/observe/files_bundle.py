@@ -18,7 +18,7 @@ from ekshealth.observe.files import NotManifests, inputs, name_of, objects_in, v
 from ekshealth.observe.files_text import BadInput, Place
 from ekshealth.observe.kinds import MIRRORED, WORKLOAD_KINDS
 from ekshealth.observe.questions import Why
-from ekshealth.observe.snapshot import ObjectKey
+from ekshealth.observe.records.meta import ObjectKey
 
 _WORKLOADS = frozenset(kind.name for kind in WORKLOAD_KINDS)
 _MIRRORED = frozenset(kind.name for kind in MIRRORED)

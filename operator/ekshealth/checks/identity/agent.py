@@ -13,8 +13,8 @@ from ekshealth.checks.scan import Scan
 from ekshealth.codes.identity import POD_IDENTITY_AGENT_MISSING
 from ekshealth.eks.addons import ADDON_NAMESPACE
 from ekshealth.observe.kinds import DAEMON_SETS, NODES
+from ekshealth.observe.records.meta import ObjectKey
 from ekshealth.observe.records.pods import Pod
-from ekshealth.observe.snapshot import ObjectKey
 from ekshealth.text import listed
 
 _AGENT = "eks-pod-identity-agent"

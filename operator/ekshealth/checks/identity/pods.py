@@ -15,8 +15,8 @@ from ekshealth.checks.identity.wiring import has_agent_token
 from ekshealth.checks.identity.workloads import judge_workloads
 from ekshealth.checks.runners import runner_of
 from ekshealth.checks.scan import Scan
+from ekshealth.observe.records.meta import ObjectKey
 from ekshealth.observe.records.pods import Pod
-from ekshealth.observe.snapshot import ObjectKey
 
 
 @dataclass

@@ -20,9 +20,9 @@ from ekshealth.eks.runners import system_of
 from ekshealth.observe.aws.identity import ListAssociations
 from ekshealth.observe.kinds import WORKLOAD_KINDS
 from ekshealth.observe.questions import Unread
+from ekshealth.observe.records.meta import ObjectKey
 from ekshealth.observe.records.pods import Pod
 from ekshealth.observe.records.workloads import Workload
-from ekshealth.observe.snapshot import ObjectKey
 
 _BATCH = ("Job", "CronJob")
 # How long Kubernetes itself gives a rollout for its next step.

@@ -17,10 +17,10 @@ from ekshealth.eks.images import Image, parse_image
 from ekshealth.eks.pulls import PullCause, classify, image_in, summarise
 from ekshealth.eks.registries import addon_registry
 from ekshealth.observe.kinds import WORKLOAD_KINDS
+from ekshealth.observe.records.meta import ObjectKey
 from ekshealth.observe.records.pods import ContainerStatus, Pod
 from ekshealth.observe.records.podspec import Container
 from ekshealth.observe.records.workloads import Workload
-from ekshealth.observe.snapshot import ObjectKey
 
 K = TypeVar("K", bound=Hashable)
 

@@ -13,8 +13,8 @@ from ekshealth.checks.scan import Scan
 from ekshealth.codes.images import SANDBOX_IMAGE_MISSING
 from ekshealth.eks.pulls import PullCause, beneath_sandbox, image_in
 from ekshealth.observe.records.cluster import UNGROUPED, Event
+from ekshealth.observe.records.meta import ObjectKey
 from ekshealth.observe.records.pods import Pod
-from ekshealth.observe.snapshot import ObjectKey
 from ekshealth.text import command, counted, listed
 
 # The kubelet repeats an Event at least every five minutes while it holds.
