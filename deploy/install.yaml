@@ -988,6 +988,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [create, delete]
+  # A policy here can block the probe's look-up on a cluster whose DNS is sound.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

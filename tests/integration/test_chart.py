@@ -133,6 +133,16 @@ def test_opt_in_rights_come_only_with_their_values():
     }
 
 
+def test_probe_rights_stay_in_its_own_namespace_and_go_with_the_probes():
+    probing = rights() - rights("rbac.probePods=false")
+    assert probing == {
+        ("ekshealth", "create", "pods"),
+        ("ekshealth", "delete", "pods"),
+        ("ekshealth", "list", "networkpolicies"),
+    }
+    assert not probing & rights("rbac.readOnly=true")
+
+
 def test_the_container_has_no_privileges_and_does_not_borrow_the_node_role():
     assert pod()["securityContext"]["runAsNonRoot"]
     assert pod()["containers"][0]["securityContext"] == {

@@ -60,6 +60,10 @@
   - apiGroups: [""]
     resources: [pods]
     verbs: [create, delete]
+  # A policy here can block the probe's look-up on a cluster whose DNS is sound.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list]
 {{- end }}
 {{- if .Values.rbac.nodeProxy }}
 {{- if .Values.rbac.readOnly }}
