@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from ekshealth.sandbox.programs import program
-from tests.e2e import debian
+from tests.e2e import debian, seal
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 INSTALLED = {
@@ -71,6 +71,7 @@ def wheels():
 
 
 if __name__ == "__main__":
+    seal.require_visible(REPOSITORY, debian.CACHE, sys.prefix, sys.base_prefix)
     debian.install(INSTALLED)
     for fetch in (search_path, cni_plugins, busybox, base_files, wheels):
         fetch()

@@ -6,6 +6,8 @@ from pathlib import Path
 from tests.e2e.shell import run
 
 WORK = Path("/run/e2e")
+# Empty inside the namespaces, because containerd and the kubelet write there.
+COVERED = ("/run", "/var/lib", "/var/log")
 NODE_ADDRESS = "10.0.0.10"
 # The kubelet sets these for the whole machine unless they already suit it.
 KUBELET_SYSCTLS = {
@@ -24,9 +26,16 @@ def is_sealed():
     return os.getppid() == 1 and not has_routes
 
 
+def require_visible(*paths):
+    for path in paths:
+        for folder in COVERED:
+            if Path(path).resolve().is_relative_to(folder):
+                raise SystemExit(f"{path} must be outside {folder}, which is empty for the length of the run")
+
+
 def furnish():
     run("mount", "--make-rprivate", "/")
-    for folder in ("/run", "/var/lib", "/var/log"):
+    for folder in COVERED:
         run("mount", "-t", "tmpfs", "tmpfs", folder)
     WORK.mkdir()
     _shadow_sysctls()

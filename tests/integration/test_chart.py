@@ -103,6 +103,15 @@ def test_by_default_it_may_write_only_what_the_default_repairs_need():
     assert writes() == REPORTING | AT_HOME | repairs_in("*") | NODE_LOCAL_DNS
 
 
+def test_it_gets_by_name_only_what_it_cannot_list_and_its_own_resource():
+    assert {resource for _, verb, resource in rights() if verb == "get"} == {
+        "configmaps:coredns",
+        "configmaps:node-local-dns",
+        "ekshealths",
+        "leases:ekshealth",
+    }
+
+
 def test_by_default_it_has_no_wildcard_no_secrets_and_no_node_proxy():
     resources = {resource for _, _, resource in rights()}
     assert not resources & {"secrets", "configmaps", "nodes/proxy", "pods/exec", "pods/log"}
