@@ -8,7 +8,7 @@ import pytest
 from ekshealth.report.events import MAX_NOTICES
 from ekshealth.sandbox import manifests, podstatus, wait_until
 from tests.support.drifts import AGENT, OREGON, agent_image, break_agent, stray
-from tests.support.operator import USER, results
+from tests.support.operator import results
 
 REPAIR = ("PATCH", "/daemonsets/aws-node")
 REPORT = ("PATCH", "/ekshealths/cluster/status")
@@ -174,5 +174,8 @@ def test_five_thousand_findings(box, operator):
     series = replica.metric("ekshealth_findings")
     assert len(series) <= 210
     assert sum(sample.value for sample in series) == 4990
-    assert Counter(w.resource for w in box.audit.writes(USER))["events"] <= MAX_NOTICES + 4 * 10
+    wait_until(lambda: sum(event["reason"] == "RepairSucceeded" for event in operator.events()) == 10, "the Events")
+    reasons = Counter(event["reason"] for event in operator.events())
+    assert reasons["WrongRegistry"] + reasons["RepairHeld"] == MAX_NOTICES
+    assert reasons.total() <= MAX_NOTICES + 2 * 10 + len(["ReadinessUnknown", "Ready"])
     assert len(operator.repaired()) == 10

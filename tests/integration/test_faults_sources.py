@@ -23,7 +23,8 @@ KINDS = {
 }
 CALLS = {
     "ec2:DescribeImages": {"Nodes"},
-    "ec2:DescribeInstances": {"Identity"},
+    "ec2:DescribeInstances": {"Identity", "Addons"},
+    "ec2:DescribeSubnets": {"Addons"},
     "eks:DescribeAddon": {"Addons", "Identity"},
     "eks:DescribeAddonVersions": {"Addons"},
     "eks:DescribeCluster": {"Addons", "Identity"},
@@ -85,7 +86,11 @@ def test_each_aws_call(box, operator, fault):
     runner_role.prepare(box)
     box.aws.ec2.instances["node-1"]["MetadataOptions"]["HttpPutResponseHopLimit"] = 1
     runner_role.start_job(box, 1)
-    operator.start(runner_role.SPEC(box) | {"interval": "1h", "amis": [{"amiType": "AL2023_x86_64_STANDARD"}]})
+    box.wait_for_rollout("DaemonSet", "eks-pod-identity-agent", "kube-system")
+    # With no grace period, even the sandbox's new nodes have their subnets looked at.
+    operator.start(
+        runner_role.SPEC(box) | {"interval": "1h", "gracePeriod": "0s", "amis": [{"amiType": "AL2023_x86_64_STANDARD"}]}
+    )
     assert unknown_after_a_full_pass(operator) == set()
     seen = {}
     for call in sorted(set(box.aws.calls)):
