@@ -29,6 +29,7 @@ _ROUNDS = 5
 _MARGIN_SECONDS = 60
 _SHORTEST_PAUSE = 0.25
 _LONGEST_PAUSE = 10.0
+_REST_PER_SECOND_READ = 3
 
 
 def at_a_terminal() -> bool:
@@ -39,6 +40,11 @@ def _patience(assessment: Assessment) -> float:
     """Seconds without news after which it is no use waiting: the planner's own deadlines have passed by then."""
     spec, busy = assessment.resource.spec, any(record.open for record in assessment.history)
     return (spec.repairs.time_to_verify if busy else spec.grace).total_seconds() + _MARGIN_SECONDS
+
+
+def rest_after(pause: float, pass_seconds: float) -> float:
+    """A pass lists the whole cluster. However large that is, it takes at most a quarter of the time."""
+    return max(pause, _REST_PER_SECOND_READ * pass_seconds)
 
 
 def _why_unmade(assessment: Assessment, consent: Consent) -> tuple[str, bool]:
@@ -133,7 +139,8 @@ class Dialogue:
 
     def _follow(self, assessment: Assessment, agreed: set[Consent]) -> None:
         """Runs passes until each agreed repair is settled. Each is made at most once."""
-        last_news = last_answer = time.monotonic()
+        last_news = time.monotonic()
+        failing_since: float | None = None
         pause, doing = _SHORTEST_PAUSE, "Reading the cluster again"
         print(flush=True)
         with Progress() as progress:
@@ -143,18 +150,20 @@ class Dialogue:
                     assessment = self._pass(agreed, progress, doing)
                 except Unread as error:
                     # The API server may be away for a moment. What is open is judged when it is back.
-                    if not (self._followed or outrun(error)) or started - last_answer > _MARGIN_SECONDS:
+                    failing_since = failing_since or started
+                    if not (self._followed or outrun(error)) or started - failing_since > _MARGIN_SECONDS:
                         raise
+                    # A pass that timed out says nothing of the cluster's size.
+                    took = 0.0
                 else:
-                    last_answer = time.monotonic()
+                    failing_since, took = None, time.monotonic() - started
                     if self._tell(assessment, progress):
-                        last_news, pause = last_answer, _SHORTEST_PAUSE
+                        last_news, pause = time.monotonic(), _SHORTEST_PAUSE
                     doing = self._outstanding(assessment, agreed)
-                    if not doing or last_answer - last_news > _patience(assessment):
+                    if not doing or started - last_news > _patience(assessment):
                         break
-                # A pass lists the whole cluster, so a large one is asked less often.
                 pause = min(pause * 1.5, _LONGEST_PAUSE)
-                self._rest(max(pause, time.monotonic() - started), progress, doing)
+                self._rest(rest_after(pause, took), progress, doing)
         self._tell_unmade(assessment, agreed)
 
     def _outstanding(self, assessment: Assessment, agreed: set[Consent]) -> str:

@@ -1,24 +1,28 @@
 """`ekshealth check -f`: one pass over files."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pydantic import ValidationError
 
+from ekshealth.api.resource import EKSHealth
 from ekshealth.api.spec import ClusterSpec
+from ekshealth.api.status import Family
+from ekshealth.checks.faults import Fault
 from ekshealth.checks.scan import Gap
 from ekshealth.cli.options import stop
 from ekshealth.cli.progress import Progress
 from ekshealth.cli.settings import NO_REGION, SUSPENDED, Settings, region_variable, with_gaps
 from ekshealth.eks.registries import addon_registry
-from ekshealth.observe.files_bundle import Bundle, read_bundle
-from ekshealth.observe.files_text import BadInput
+from ekshealth.observe.files.bundle import Bundle, read_bundle
+from ekshealth.observe.files.text import BadInput, Place
 from ekshealth.observe.kinds import NODES
 from ekshealth.observe.live import region_from_environment
 from ekshealth.observe.questions import Unread
 from ekshealth.observe.snapshot import Snapshot, current_time
-from ekshealth.repair.assessment import assess
+from ekshealth.repair.assessment import Assessment, assess
 from ekshealth.report.run import Run
-from ekshealth.report.status import idle_status, status_of
+from ekshealth.report.status import idle_status, status_of, worst_first
 from ekshealth.text import counted
 
 
@@ -37,18 +41,35 @@ def _region_origin(settings: Settings, declared: str | None, snapshot: Snapshot)
     return "the nodes' labels" if not isinstance(snapshot.tables[NODES], Unread) and snapshot.node_regions else None
 
 
-def _cautions(bundle: Bundle, region: str | None, origin: str | None) -> Iterator[str]:
+def _cautions(region: str | None, origin: str | None) -> Iterator[str]:
     if region is None:
         yield NO_REGION
     elif addon_registry(region) is None:
         yield f"Image registries were NOT checked: the add-on registry of {region} is not known."
     if region and not origin:
         yield f"The region is {region}, from ${region_variable()}. Give --region if these files are for another."
-    if bundle.replaced:
-        yield (
-            f"NOT checked: {counted(bundle.replaced, 'workload')} that a later one of the same name replaces. "
-            "Check each environment on its own."
-        )
+
+
+def _assess_all(bundle: Bundle, resource: EKSHealth) -> tuple[Assessment, dict[int, Place | None]]:
+    """The faults of every version of every object, and by each fault's id, where it stands."""
+    now, first = current_time(), None
+    found: dict[object, tuple[Fault, Place | None]] = {}
+    gaps: dict[Family, list[Gap]] = {family: [] for family in Family}
+    ignored = 0
+    for variant in bundle.variants():
+        assessment = assess(variant.documents.snapshot(now, _default_region()), resource)
+        first = first or assessment
+        for fault in assessment.faults:
+            target = fault.proposal.target.ref if fault.proposal else fault.object
+            place = variant.place_of(fault.object) or variant.place_of(target)
+            found.setdefault((fault.key, place), (fault, place))
+        for family, own in assessment.diagnosis.gaps.items():
+            gaps[family] += own if assessment is first else [gap for gap in own if gap not in gaps[family]]
+        ignored = max(ignored, assessment.diagnosis.ignored)
+    assert first is not None
+    diagnosis = replace(first.diagnosis, gaps=gaps, ignored=ignored)
+    merged = replace(first, diagnosis=diagnosis, faults=[fault for fault, _ in found.values()])
+    return merged.replanned(first.history, {}), {id(fault): place for fault, place in found.values()}
 
 
 def check_files(paths: list[str], settings: Settings) -> Run:
@@ -65,11 +86,13 @@ def check_files(paths: list[str], settings: Settings) -> Run:
     if idle := idle_status(resource, current_time()):
         return Run(idle, subject, notes, [SUSPENDED], files=bundle.files)
 
-    snapshot = bundle.documents.snapshot(current_time(), _default_region())
+    assessment, places = _assess_all(bundle, resource)
     gaps = (Gap(what, reason, why, "files") for what, reason, why in bundle.omissions)
-    status = status_of(with_gaps(assess(snapshot, resource), gaps), capped=False)
+    status = status_of(with_gaps(assessment, gaps), capped=False)
     region = status.cluster.region
-    origin = _region_origin(settings, resource.spec.cluster.region, snapshot)
+    origin = _region_origin(settings, resource.spec.cluster.region, assessment.snapshot)
     notes.insert(0, ("Region", f"{region}, from {origin or '$' + region_variable()}" if region else "NOT KNOWN"))
-    cautions = list(_cautions(bundle, region, origin))
-    return Run(status, subject, notes, cautions, files=bundle.files, place_of=bundle.place_of)
+    cautions = list(_cautions(region, origin))
+    in_order = zip(status.findings, worst_first(assessment.faults), strict=True)
+    by_finding = {id(finding): places[id(fault)] for finding, fault in in_order}
+    return Run(status, subject, notes, cautions, files=bundle.files, place=lambda finding: by_finding[id(finding)])

@@ -71,7 +71,7 @@ def _valid_cluster_name(name: str | None) -> str | None:
     return name
 
 
-Kubeconfig = Annotated[str | None, typer.Option(metavar="PATH", help="Unset: as kubectl.")]
+Kubeconfig = Annotated[str | None, typer.Option(metavar="PATH", help="Unset: as kubectl, else in-cluster.")]
 Context = Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfig context. Unset: the current one.")]
 Region = Annotated[str | None, typer.Option(metavar="NAME", callback=_valid_region, help="The cluster's AWS region.")]
 ClusterName = Annotated[

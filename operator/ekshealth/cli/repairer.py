@@ -92,20 +92,19 @@ class Repairer:
         return replace(resource, status=self._last.model_copy(update=shared))
 
     def look(self, progress: Progress, doing: str | None = None) -> Assessment:
-        """Reads the cluster afresh, and plans within the caller's permissions."""
+        """Reads the cluster afresh."""
         resource = self._resource()
-        assessment = self._session.settle(
+        return self._session.settle(
             resource,
             lambda snapshot: assess(snapshot, resource, self._applier.refusals, self._override_owners),
             progress,
             doing,
         )
-        return with_permissions(assessment, self._applier)
 
     def offer(self, progress: Progress) -> Assessment:
-        """As `look`, having also asked about the repairs that wait, so that none is offered in vain."""
-        assessment = self.look(progress)
-        for _, proposal in due(assessment)[len(assessment.plan.steps) :]:
+        """As `look`, within the caller's permissions. Repairs that wait are asked about too, or offered in vain."""
+        assessment = with_permissions(self.look(progress), self._applier)
+        for _, proposal in due(assessment):
             self._applier.permitted(proposal)
         return assessment.replanned(assessment.history, self._applier.refusals)
 

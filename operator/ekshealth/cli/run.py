@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from ekshealth.cli import options
+
 
 def _address(listen: str) -> tuple[str, int]:
     host, colon, port = listen.rpartition(":")
@@ -21,8 +23,8 @@ def run(
     ] = False,
     log_format: Annotated[Literal["plain", "json"], typer.Option(help="The form of log lines.")] = "plain",
     log_level: Annotated[Literal["debug", "info", "warning", "error"], typer.Option(help="The least to log.")] = "info",
-    kubeconfig: Annotated[str | None, typer.Option(metavar="PATH", help="Unset: as kubectl, else in-cluster.")] = None,
-    context: Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfig context.")] = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
 ) -> None:
     """Run the operator."""
     host, port = _address(listen)
@@ -35,8 +37,6 @@ def run(
     try:
         operate(Credentials(kubeconfig, context), host, port, leader_elect)
     except NoCluster as error:
-        typer.echo(f"ekshealth: {error}", err=True)
-        raise typer.Exit(2) from None
+        options.stop(str(error))
     except OSError as error:
-        typer.echo(f"ekshealth: cannot listen on {listen}: {error.strerror}", err=True)
-        raise typer.Exit(2) from None
+        options.stop(f"cannot listen on {listen}: {error.strerror}")

@@ -30,8 +30,8 @@ class Settings:
         if spec_file is None:
             return cls(None, None, cluster_name, region, resume)
 
-        from ekshealth.observe.files_bundle import read_spec
-        from ekshealth.observe.files_text import BadInput
+        from ekshealth.observe.files.bundle import read_spec
+        from ekshealth.observe.files.text import BadInput
 
         try:
             return cls(read_spec(spec_file), spec_file, cluster_name, region, resume)

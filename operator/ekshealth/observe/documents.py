@@ -35,8 +35,8 @@ class Documents:
         self._tables: dict[Kind[Any], dict[Name, Any]] = defaultdict(dict)
         self._others: dict[tuple[str, str], dict[Name, _Packed]] = defaultdict(dict)
 
-    def add(self, document: Document) -> bool:
-        """Returns whether it took the place of a mirrored object that differs.
+    def add(self, document: Document, *, unless_different: bool = False) -> bool:
+        """Returns False if it was turned away, since `unless_different` is set and its name is taken by another.
 
         Raises msgspec.ValidationError, which names the field, for an object of the wrong shape.
         """
@@ -44,14 +44,28 @@ class Documents:
         if kind := _MIRRORED.get(group_and_kind):
             record = kind.from_document(document)
             table = self._tables[kind]
-            if record is not None:
-                earlier = table.get((record.namespace, record.name))
-                table[record.namespace, record.name] = record
-                return earlier is not None and earlier != record
+            if record is None:
+                return True
+            name = record.namespace, record.name
         elif group_and_kind != ("", "Secret") and isinstance(metadata := document.get("metadata"), Mapping):
+            record, table = _Packed(metadata.get("labels"), pickle.dumps(document)), self._others[group_and_kind]
             name = str(metadata.get("namespace") or ""), str(metadata.get("name"))
-            self._others[group_and_kind][name] = _Packed(metadata.get("labels"), pickle.dumps(document))
-        return False
+        else:
+            return True
+        if unless_different and table.get(name, record) != record:
+            return False
+        table[name] = record
+        return True
+
+    def over(self, base: "Documents") -> "Documents":
+        """These objects, and those of `base` that have other names."""
+        merged = Documents(complete=base.complete)
+        for source in (base, self):
+            for kind, table in source._tables.items():
+                merged._tables[kind] |= table
+            for group_and_kind, others in source._others.items():
+                merged._others[group_and_kind] |= others
+        return merged
 
     def snapshot(self, now: datetime, default_region: str | None = None) -> Snapshot:
         tables: dict[Kind[Any], Table | Unread] = {

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ekshealth.api.status import Family, Finding, ObjectRef, Severity, Status
-from ekshealth.observe.files_text import Place
+from ekshealth.api.status import Family, Finding, Severity, Status
+from ekshealth.observe.files.text import Place
 from ekshealth.text import counted, listed
 
 
@@ -20,7 +20,7 @@ class Run:
     fail_on: Severity = Severity.CRITICAL
     files: Sequence[str] = ()
     """Empty for a live cluster."""
-    place_of: Callable[[ObjectRef], Place | None] = lambda ref: None
+    place: Callable[[Finding], Place | None] = lambda finding: None
 
     def fails(self, finding: Finding) -> bool:
         return finding.severity.rank <= self.fail_on.rank
@@ -33,10 +33,6 @@ class Run:
     def unknown(self) -> list[Family]:
         unknown = {condition.type for condition in self.status.conditions if condition.status == "Unknown"}
         return [family for family in Family if family.condition in unknown]
-
-    def place(self, finding: Finding) -> Place | None:
-        target = finding.repair and finding.repair.target
-        return self.place_of(finding.object) or (self.place_of(target) if target else None)
 
 
 def affected_text(finding: Finding) -> str | None:

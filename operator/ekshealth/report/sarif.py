@@ -9,7 +9,7 @@ from ekshealth import __version__
 from ekshealth.api.status import Finding, Severity
 from ekshealth.codes import CATALOGUE
 from ekshealth.codes.entry import Code
-from ekshealth.observe.files import STDIN
+from ekshealth.observe.files.objects import STDIN
 from ekshealth.report.catalogue import markdown_entry
 from ekshealth.report.run import Run, details
 
@@ -48,10 +48,13 @@ def _result(run: Run, finding: Finding) -> Json:
     name = "/".join(filter(None, (where.kind, where.namespace, where.name)))
     location: Json = {"logicalLocations": [{"name": where.name, "fullyQualifiedName": name, "kind": "resource"}]}
     place = run.place(finding)
+    identity = f"{finding.code}/{name}"
     if run.files:
         # GitHub refuses a result that has no file, so one about no single object goes on the first.
+        uri = _uri(place.file if place else run.files[0])
+        identity += f"/{uri}"
         location["physicalLocation"] = {
-            "artifactLocation": {"uri": _uri(place.file if place else run.files[0])},
+            "artifactLocation": {"uri": uri},
             "region": {"startLine": (place and place.line) or 1},
         }
     return {
@@ -59,7 +62,7 @@ def _result(run: Run, finding: Finding) -> Json:
         "level": _LEVELS[finding.severity],
         "message": _message(f"{where}: {finding.message}"),
         "locations": [location],
-        "partialFingerprints": {"ekshealth/v1": sha256(f"{finding.code}/{name}".encode()).hexdigest()},
+        "partialFingerprints": {"ekshealth/v1": sha256(identity.encode()).hexdigest()},
         "properties": {"details": details(finding)},
     }
 

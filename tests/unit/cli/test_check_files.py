@@ -154,11 +154,33 @@ def test_a_patch_in_a_folder_does_not_hide_its_base(write, tmp_path):
     assert check_json("-f", tmp_path, "--region=us-west-2")[0] == 0
 
 
-def test_a_workload_that_a_different_one_replaces_is_pointed_out(write):
-    result = invoke("check", "-f", write(daemon_set(), daemon_set(image=GOV_CNI)), GOV)
-    assert result.exit_code == 0
-    assert "NOT checked: 1 workload" in result.stdout
-    assert "replaces" not in invoke("check", "-f", write(SOUND, SOUND), GOV).stdout
+@pytest.mark.parametrize("wrong", ["a", "b", "c", "ac", "abc", ""])
+def test_every_overlay_of_a_workload_is_checked_and_has_its_own_place(write, wrong):
+    write(daemon_set("other", namespace="tools"), name="shared.yaml")
+    for name in "abc":
+        write(daemon_set(image=(OREGON_CNI if name in wrong else GOV_CNI) + name), name=f"{name}.yaml")
+    result = invoke("check", "-f", ".", GOV, "-o", "sarif")
+    results = json.loads(result.stdout)["runs"][0]["results"]
+    files = [one["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] for one in results]
+    assert (result.exit_code, files) == (1 if wrong else 0, [f"{name}.yaml" for name in [*wrong, "shared"]])
+    assert all(f"{GOV_CNI}{name}" in one["properties"]["details"] for name, one in zip(wrong, results, strict=False))
+    assert len({str(one["partialFingerprints"]) for one in results}) == len(results)
+
+
+def test_a_repeated_object_is_one_finding_and_too_many_versions_are_not_passed(write):
+    assert len(check_json("-f", write(daemon_set(), daemon_set()), GOV)[1]["findings"]) == 1
+    code, status = check_json("-f", write(*(daemon_set(image=f"{GOV_CNI}{n}") for n in range(201))), GOV)
+    assert (code, status["unchecked"][0]["reason"]) == (3, "more than 200 different objects have this name")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_every_overlay_of_a_service_account_is_checked(write, order):
+    role = "arn:aws-us-gov:iam::111122223333:role/ci"
+    metadata = {"name": "ci", "namespace": "ci"}
+    bare = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}
+    annotated = bare | {"metadata": metadata | {"annotations": {"eks.amazonaws.com/role-arn": role}}}
+    path = write(ekshealth(serviceAccounts=[metadata | {"roleArn": role}]), *[bare, annotated][::order])
+    assert [one["code"] for one in check_json("-f", path, GOV)[1]["findings"]] == ["RoleAnnotationMissing"]
 
 
 def test_the_spec_is_the_flags_or_else_the_one_among_the_files(write):

@@ -8,10 +8,11 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ekshealth.observe import files, files_json, files_text
-from ekshealth.observe.files_bundle import read_bundle
-from ekshealth.observe.files_text import BadInput, Text
-from ekshealth.observe.files_yaml import parse_yaml
+from ekshealth.observe.files import json_values, objects
+from ekshealth.observe.files import text as files_text
+from ekshealth.observe.files.bundle import read_bundle
+from ekshealth.observe.files.text import BadInput, Text
+from ekshealth.observe.files.yaml_values import parse_yaml
 from tests.support.cli import check_json, daemon_set, invoke
 
 ACCOUNT = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "aws-node", "namespace": "kube-system"}}
@@ -70,7 +71,7 @@ def test_every_form_gives_the_same_verdict(form):
 )
 def test_each_object_has_its_line(tmp_path, text, lines):
     (tmp_path / "in").write_text(text)
-    assert [place.line for _, place in files.objects_in(str(tmp_path / "in"))] == lines
+    assert [place.line for _, place in objects.objects_in(str(tmp_path / "in"))] == lines
 
 
 SECRET = "apiVersion: v1\nkind: Secret\nstringData:\n"
@@ -132,7 +133,7 @@ def test_the_limits_on_size(tmp_path, monkeypatch):
         path.write_text(dump(ACCOUNT | {"padding": "x" * 5_000_000}))
         with pytest.raises(BadInput, match="an object is larger than 1 MiB"):
             read_bundle([str(path)])
-    monkeypatch.setattr(files, "MAX_INPUT_BYTES", 1000)
+    monkeypatch.setattr(objects, "MAX_INPUT_BYTES", 1000)
     with pytest.raises(BadInput, match="larger than 4 GiB"):
         read_bundle([str(path)])
 
@@ -193,7 +194,7 @@ DOCUMENTS = st.lists(st.dictionaries(KEYS, VALUES, max_size=3), min_size=1, max_
 def test_values_survive_wherever_a_chunk_ends(documents, step, encoding):
     as_json = "\n".join(json.dumps(document, indent=1) for document in documents)
     as_yaml = yaml.safe_dump_all(documents, default_style='"')
-    for parse, text in ((files_json.parse_json, as_json), (parse_yaml, as_yaml)):
+    for parse, text in ((json_values.parse_json, as_json), (parse_yaml, as_yaml)):
         assert [one.value for one in parse(Text("in", Trickle(text.encode(encoding), step)))] == documents
 
 

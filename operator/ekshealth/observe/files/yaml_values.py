@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from ekshealth.observe.files_text import BadInput, Parsed, Text
+from ekshealth.observe.files.text import BadInput, Parsed, Text
 
 MAX_DEPTH = 200
 MAX_VALUES = 1_000_000

@@ -8,9 +8,9 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ekshealth.observe.files_json import parse_json
-from ekshealth.observe.files_text import MAX_INPUT_BYTES, BadInput, Parsed, Place, Text, too_large
-from ekshealth.observe.files_yaml import parse_yaml
+from ekshealth.observe.files.json_values import parse_json
+from ekshealth.observe.files.text import MAX_INPUT_BYTES, BadInput, Parsed, Place, Text, too_large
+from ekshealth.observe.files.yaml_values import parse_yaml
 
 STDIN = "<stdin>"
 SUFFIXES = (".yaml", ".yml", ".json")

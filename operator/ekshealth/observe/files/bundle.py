@@ -1,7 +1,7 @@
 """All that `check -f` was given: the objects, where each one stands, and what had to be left out."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -14,13 +14,16 @@ from ekshealth.api.resource import EKSHealth, describe_invalid
 from ekshealth.api.spec import Spec
 from ekshealth.api.status import ObjectRef
 from ekshealth.observe.documents import Documents
-from ekshealth.observe.files import NotManifests, inputs, name_of, objects_in, values_in
-from ekshealth.observe.files_text import BadInput, Place
+from ekshealth.observe.files.objects import NotManifests, inputs, name_of, objects_in, values_in
+from ekshealth.observe.files.text import BadInput, Place
 from ekshealth.observe.kinds import MIRRORED, WORKLOAD_KINDS
 from ekshealth.observe.questions import Why
 from ekshealth.observe.records.meta import ObjectKey
 
 _WORKLOADS = frozenset(kind.name for kind in WORKLOAD_KINDS)
+# Overlays differ in these, so every version is checked. Of any other kind, the last counts.
+_VERSIONED = _WORKLOADS | {"ServiceAccount", "ConfigMap"}
+MAX_VERSIONS = 200
 _MIRRORED = frozenset(kind.name for kind in MIRRORED)
 _NO_TEMPLATE_CHECKS = frozenset({"Job", "Pod", "ReplicaSet", "ReplicationController"})
 _BUILT_IN_GROUPS = frozenset({"", "apps", "batch", "extensions"})
@@ -34,19 +37,32 @@ class Omission(NamedTuple):
 
 
 @dataclass
-class Bundle:
+class Layer:
+    """Objects that could be in one cluster together, since no two have the same name."""
+
     documents: Documents = field(default_factory=Documents)
     places: dict[ObjectKey, Place] = field(default_factory=dict)
-    resources: list[tuple[dict[str, Any], Place]] = field(default_factory=list)
-    omissions: list[Omission] = field(default_factory=list)
-    files: list[str] = field(default_factory=list)
-    count: int = 0
-    replaced: int = 0
-    """Workloads that a later, different one of the same name took the place of."""
 
     def place_of(self, ref: ObjectRef) -> Place | None:
         """A manifest may leave its namespace to `kubectl apply -n`."""
         return self.places.get((ref.kind, ref.namespace or "", ref.name)) or self.places.get((ref.kind, "", ref.name))
+
+
+@dataclass
+class Bundle:
+    layers: list[Layer] = field(default_factory=lambda: [Layer()])
+    """The first has one version of every object, the next the second version of those that have one, and so on."""
+    resources: list[tuple[dict[str, Any], Place]] = field(default_factory=list)
+    omissions: list[Omission] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    count: int = 0
+
+    def variants(self) -> Iterator[Layer]:
+        """The whole input, once for each layer."""
+        base = self.layers[0]
+        yield base
+        for layer in self.layers[1:]:
+            yield Layer(layer.documents.over(base.documents), base.places | layer.places)
 
     def resource(self) -> tuple[EKSHealth, Place] | None:
         if not self.resources:
@@ -82,20 +98,26 @@ class Bundle:
             # In a folder, half an object is most likely a kustomize patch.
             return flaw, Why.OFF if in_folder else Why.FAILING
         try:
-            replaced = self.documents.add(document)
+            layer = self._put(document, versioned=built_in and kind in _VERSIONED and bool(key[2]))
         except msgspec.ValidationError as error:
             return f"it is malformed: {str(error).replace('`', '')}", Why.FAILING
         except (RecursionError, UnicodeError):
             return "it is nested too deeply, or holds text that is not Unicode", Why.FAILING
-        earlier = self.places.get(key)
-        if built_in or earlier is None:
-            self.places[key] = place
-        if replaced and key[2] and kind in _WORKLOADS:
-            self.replaced += 1
-            return f"it replaces the one at {earlier}, which was not checked", Why.OFF
+        if layer is None:
+            return f"more than {MAX_VERSIONS} different objects have this name", Why.FAILING
+        if built_in or key not in layer.places:
+            layer.places[key] = place
         standalone = not (document.get("status") or _under(document, "metadata").get("ownerReferences"))
         if built_in and kind in _NO_TEMPLATE_CHECKS and standalone:
             return "images are judged only in DaemonSets, Deployments, StatefulSets and CronJobs", Why.OFF
+        return None
+
+    def _put(self, document: dict[str, Any], versioned: bool) -> Layer | None:
+        for depth in range(MAX_VERSIONS):
+            if depth == len(self.layers):
+                self.layers.append(Layer())
+            if self.layers[depth].documents.add(document, unless_different=versioned):
+                return self.layers[depth]
         return None
 
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ekshealth.observe.files_text import CHUNK, BadInput, Parsed, Text
-from ekshealth.observe.files_yaml import parse_yaml
+from ekshealth.observe.files.text import CHUNK, BadInput, Parsed, Text
+from ekshealth.observe.files.yaml_values import parse_yaml
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _CUT_SHORT = "the JSON ends too early: is it cut short?"
