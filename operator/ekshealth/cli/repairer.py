@@ -102,7 +102,7 @@ class Repairer:
         )
 
     def offer(self, progress: Progress) -> Assessment:
-        """As `look`, within the caller's permissions. Repairs that wait are asked about too, or offered in vain."""
+        """As `look`, within the caller's permissions. It asks about those that wait too, so none is offered in vain."""
         assessment = with_permissions(self.look(progress), self._applier)
         for _, proposal in due(assessment):
             self._applier.permitted(proposal)

@@ -75,7 +75,9 @@ class Reconciler:
 
     def reconcile(self, resource: EKSHealth, reread: bool) -> Outcome:
         started = monotonic()
-        self._stored, self._announced = resource, self._announced or resource.status
+        # What `ekshealth repair` has stored meanwhile, it has announced itself.
+        ours = resource.status.repair_history == self._stored.status.repair_history
+        self._stored, self._announced = resource, (self._announced if ours else None) or resource.status
         if idle := idle_status(resource, current_time()):
             self._observer.answers.rest()
             self._observer.mirror.ended_pods.clear()
