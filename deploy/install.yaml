@@ -1202,7 +1202,7 @@ spec:
               memory: 512Mi
             requests:
               cpu: 50m
-              memory: 128Mi
+              memory: 160Mi
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false

@@ -49,7 +49,7 @@ port: 9750
 replicas: 1
 priorityClassName: system-cluster-critical
 resources:
-  requests: {cpu: 50m, memory: 128Mi}
+  requests: {cpu: 50m, memory: 160Mi}
   limits: {memory: 512Mi}
 nodeSelector:
   kubernetes.io/os: linux
