@@ -75,7 +75,7 @@ class _Stray:
             state = (
                 f"that account has no registry in {self.host.region}" if self.broken else "no pod was seen to run it"
             )
-        return f"{self.container}: {self.image} ({state})"
+        return f"{self.container} has {replace(self.image, host=None)} from {self.host.region}: {state}"
 
 
 def wrong_registries(scan: Scan) -> Iterator[Fault]:
