@@ -46,7 +46,13 @@ def test_the_table_has_the_place_the_cause_and_a_command_to_paste(write):
     [command] = [line for line in lines if len(line) > 80]
     assert command == check_json("-f", path, GOV)[1]["findings"][0]["hint"].splitlines()[-1]
     assert GOV_CNI in shlex.split(command)[-1]
-    order = ["BROKEN", "CRITICAL  WrongRegistry", "DaemonSet kube-system/aws-node", "in.yaml:13", OREGON_CNI]
+    order = [
+        "BROKEN",
+        "CRITICAL  WrongRegistry",
+        "DaemonSet kube-system/aws-node",
+        "in.yaml:13",
+        *OREGON_CNI.split("/"),
+    ]
     positions = [result.stdout.index(text) for text in [*order, command, "NOT CHECKED", "FAILED  1 critical."]]
     assert positions == sorted(positions)
     assert "\x1b" not in result.stdout
