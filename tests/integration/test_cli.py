@@ -192,3 +192,21 @@ def test_repair_goes_on_to_the_restart_that_a_restored_annotation_calls_for(box)
     result = invoke("repair", "--yes", "--cluster-name=prod", env=box.env)
     print(result.output)
     assert (result.exit_code, changes(box)) == (0, [("serviceaccounts", "aws-node"), ("daemonsets", "aws-node")])
+
+
+def test_a_repair_made_beside_a_running_operator_is_announced_once(box, operator, tmp_path):
+    operator.start({"repairs": {"mode": "DryRun"}})
+    break_agent(box)
+    operator.finding("WrongRegistry", reason="DryRun")
+    spec = tmp_path / "spec.yaml"
+    spec.write_text("repairs: {mode: Auto}")
+    command = [sys.executable, "-m", "ekshealth", "repair", "--yes", f"--spec={spec}"]
+    subprocess.run(command, env=box.env, check=True, capture_output=True, timeout=120)
+    operator.healed()
+
+    def announced():
+        return sorted(event["reason"] for event in operator.events("DaemonSet", "aws-node"))
+
+    operator.recheck()
+    wait_until(lambda: len(announced()) >= 2, "the Events")
+    assert announced() == ["RepairApplied", "RepairSucceeded"]
