@@ -85,8 +85,9 @@ class Verifier:
         target = find_target(self.snapshot, record.object)
         holds = in_place(record, target)
         if record.result is Result.FAILED:
-            undone = closed(record, Result.FAILED, record.message or "", undone=True)
-            return self._settle_undo(record, target) if holds and target else undone
+            if holds and target:
+                return self._settle_undo(record, target)
+            return closed(record, Result.FAILED, record.message or "", undone=True)
         if not holds and record.result is Result.PENDING and _never_made(record, target):
             return None if self._passed(record.time + _WRITE_IN_FLIGHT) else record
         if not holds:
@@ -115,11 +116,9 @@ class Verifier:
             for code in codes
         ):
             return "spec.ignore covers it."
-        return (
-            "spec.repairs.mode is DryRun."
-            if spec.repairs.mode == "DryRun"
-            else switched_off(self.resource, action, target)
-        )
+        if spec.repairs.mode == "DryRun":
+            return "spec.repairs.mode is DryRun."
+        return switched_off(self.resource, action, target)
 
     def _settle_rollout(self, record: RepairRecord, workload: Workload) -> RepairRecord:
         rollout = Rollout(self.snapshot, record, workload)
@@ -149,11 +148,9 @@ class Verifier:
         """Latches on deleted objects would otherwise fill the history."""
         old = self.snapshot.now - record.time > CONTEST_WINDOW
         moot = old and latches(record, self.resource.epoch) and (record.action, record.object) not in self.proposed
-        return (
-            record.model_copy(update={"epoch": ""})
-            if moot and find_target(self.snapshot, record.object) is None
-            else record
-        )
+        if moot and find_target(self.snapshot, record.object) is None:
+            return record.model_copy(update={"epoch": ""})
+        return record
 
     def _with_relapses(self, history: list[RepairRecord]) -> list[RepairRecord]:
         """Marks each success whose fault is back, and latches what has been reverted too often."""
