@@ -8,6 +8,9 @@ import pytest
 import yaml
 
 from ekshealth.api.crd import definition
+from ekshealth.observe.kinds import NODES
+from ekshealth.observe.kube.client import Kube, KubeError
+from ekshealth.observe.kube.credentials import Credentials
 from ekshealth.sandbox import wait_until
 from tests.support.drifts import break_agent, stray
 from tests.support.operator import results
@@ -100,3 +103,19 @@ def test_credentials_that_rotate(box, operator, relay, tmp_path, kind):
     break_agent(box)
     operator.wait(lambda status: results(status) == ["Succeeded"], "a repair with the new token")
     assert token.read_text() not in replica.log
+
+
+def test_a_token_file_that_is_read_halfway_through_its_rotation_is_read_again(box, relay, tmp_path):
+    token = tmp_path / "token"
+    config = yaml.safe_load(relay.kubeconfig.read_text())
+    config["users"][0]["user"] = {"tokenFile": str(token)}
+    relay.kubeconfig.write_text(json.dumps(config))
+    token.write_text(box.token_for("ekshealth", "ekshealth"))
+    kube = Kube(Credentials(str(relay.kubeconfig)))
+
+    relay.revoke(token.read_text())
+    token.write_text("")
+    with pytest.raises(KubeError):
+        kube.list(NODES)
+    token.write_text(box.token_for("ekshealth", "ekshealth"))
+    assert len(kube.list(NODES).records) == 2

@@ -85,4 +85,8 @@ class Credentials:
         """Loads the credentials afresh, unless another thread has since the `refused` headers were handed out."""
         if self.headers() == refused:
             with self._lock:
-                self.configuration = self._load()
+                renewed = self._load()
+                # A token file is empty for a moment as it is rewritten. Going on without a token would get 403s,
+                # which renew nothing; the old token gets another 401.
+                if renewed.api_key or renewed.cert_file or not refused:
+                    self.configuration = renewed
